@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(stratrace VERSION 0.1.0 LANGUAGES C CXX ASM)
+
+include(cmake/settings.cmake)
+include(cmake/component.cmake)
+include(cmake/dependencies.cmake)
+
+# The build tree is laid out as an installation is, so the same relative paths serve both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(STRATRACE_LIBRARY_DIR lib/stratrace)
+
+add_subdirectory(core)
+add_subdirectory(runtimes)
+
+option(STRATRACE_TESTS "Build the unit tests" OFF)
+if(STRATRACE_TESTS)
+  add_subdirectory(tests/unit)
+endif()
+
+install(FILES LICENSE README.md DESTINATION share/doc/stratrace)
+install(DIRECTORY docs/ DESTINATION share/doc/stratrace)

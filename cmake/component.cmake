@@ -1,0 +1,23 @@
+# component(NAME [FOLDER path] [SOURCES ...] [USES ...])
+#
+# A static library whose headers are included as "NAME/header.h". Only a target that uses it can see them, so an
+# include that points the wrong way does not compile.
+function(component name)
+  cmake_parse_arguments(ARG "" "FOLDER" "SOURCES;USES" ${ARGN})
+  if(NOT ARG_FOLDER)
+    set(ARG_FOLDER ${name})
+  endif()
+  set(root ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_FOLDER} ${root}/${name} SYMBOLIC)
+  set(scope INTERFACE)
+  if(ARG_SOURCES)
+    set(scope PUBLIC)
+    list(TRANSFORM ARG_SOURCES PREPEND ${ARG_FOLDER}/)
+    add_library(${name} STATIC ${ARG_SOURCES})
+  else()
+    add_library(${name} INTERFACE)
+  endif()
+  target_include_directories(${name} ${scope} ${root})
+  target_link_libraries(${name} ${scope} ${ARG_USES})
+endfunction()

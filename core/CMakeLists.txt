@@ -1,0 +1,71 @@
+component(wire)
+component(abi FOLDER x86_64/abi USES wire)
+
+# Inside the traced process. See agent/README.md for what these flags enforce.
+set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
+    -fcf-protection=none -fno-sanitize=all -mgeneral-regs-only -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+component(inject SOURCES connection.cc injection.cc USES abi)
+component(gates FOLDER x86_64/gates SOURCES gates.S USES wire)
+component(agent SOURCES calls.cc code.cc hooks.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc USES gates inject)
+add_library(agent_library MODULE agent/start.cc agent/strings.cc)
+foreach(target inject agent agent_library)
+  target_compile_options(${target} PRIVATE ${freestanding})
+endforeach()
+set_source_files_properties(agent/strings.cc PROPERTIES COMPILE_OPTIONS -ffreestanding)
+target_link_libraries(agent_library PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,agent>")
+target_link_options(agent_library PRIVATE -nostdlib -fno-sanitize=all
+                    LINKER:-z,initfirst,-z,now,-z,norelro,-z,nodelete,-z,defs
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/agent/exports.map)
+set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKER_LANGUAGE C
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR})
+
+# The tracer, from its sources to its views.
+component(support SOURCES file.cc notes.cc text.cc USES lib_fmt)
+component(elf SOURCES elf_file.cc USES abi support lib_dw lib_elf)
+component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc patch_set.cc
+          USES elf lib_zydis)
+component(probes SOURCES interpreters.cc module_planner.cc prototypes.cc selection.cc services.cc USES patcher)
+component(syscalls SOURCES constants.cc decode.cc table.cc USES abi support)
+component(kernel SOURCES kernel_source.cc USES support wire lib_bpf)
+component(recording SOURCES block.cc recording_file.cc USES support wire lib_zstd)
+component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_events.cc shared_arena.cc unseen.cc
+          USES kernel probes recording syscalls)
+component(session SOURCES control_socket.cc conversation.cc event_loop.cc installation.cc launcher.cc session.cc
+          signal_witness.cc USES collect inject lib_asio)
+component(stitch SOURCES functions.cc lane.cc lifecycle.cc stitcher.cc USES recording syscalls)
+component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc values.cc USES stitch lib_json)
+component(cli SOURCES arguments.cc commands.cc doctor.cc quantities.cc USES session views lib_cli11)
+target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
+
+add_executable(stratrace cli/main.cc)
+target_link_libraries(stratrace PRIVATE cli)
+add_dependencies(stratrace agent_library)
+install(TARGETS stratrace DESTINATION bin)
+install(TARGETS agent_library DESTINATION ${STRATRACE_LIBRARY_DIR})
+
+# Generated sources.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+add_custom_command(
+  OUTPUT ${generated}/tracepoints.skel.h
+  COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+          -I${PROJECT_BINARY_DIR}/include/wire -I${PROJECT_BINARY_DIR}/include/abi
+          -MD -MF tracepoints.d -MT ${generated}/tracepoints.skel.h
+          -c ${CMAKE_CURRENT_SOURCE_DIR}/kernel/tracepoints.bpf.c -o tracepoints.o
+  COMMAND ${BPFTOOL} gen object tracepoints.bpf.o tracepoints.o
+  COMMAND ${BPFTOOL} gen skeleton tracepoints.bpf.o > tracepoints.skel.h
+  DEPENDS kernel/tracepoints.bpf.c
+  DEPFILE ${generated}/tracepoints.d
+  WORKING_DIRECTORY ${generated})
+target_sources(kernel PRIVATE ${generated}/tracepoints.skel.h)
+target_include_directories(kernel SYSTEM PRIVATE ${generated})
+
+add_custom_command(
+  OUTPUT ${generated}/prototypes.inc
+  COMMAND ${GCC} -D_GNU_SOURCE -fsyntax-only -aux-info declarations.txt -x c ${CMAKE_CURRENT_SOURCE_DIR}/probes/libc_headers.h
+  COMMAND ${PERL} ${CMAKE_CURRENT_SOURCE_DIR}/probes/list_prototypes.pl declarations.txt prototypes.inc
+  DEPENDS probes/libc_headers.h probes/list_prototypes.pl
+  WORKING_DIRECTORY ${generated})
+target_sources(probes PRIVATE ${generated}/prototypes.inc)
+target_include_directories(probes SYSTEM PRIVATE ${generated})

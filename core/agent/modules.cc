@@ -1,0 +1,187 @@
+#include "agent/modules.h"
+
+#include <fcntl.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "agent/code.h"
+#include "agent/ring.h"
+
+#pragma weak _r_debug
+
+namespace stratrace::agent {
+namespace {
+
+using wire::Ask;
+using wire::Order;
+
+struct Module {
+  const link_map* map;
+  uint64_t trampolines;
+  size_t trampolines_size;
+
+  void release_trampolines() {
+    if (trampolines != 0) sys::own(SYS_munmap, trampolines, trampolines_size);
+    trampolines = 0;
+  }
+};
+
+// Changed only while the loader's lock is held, or before any thread exists.
+Module modules[8192];
+size_t module_count;
+
+// A program that names _r_debug has a copy of it, in which only the first module is up to date.
+const r_debug& loader_state() {
+  for (const Elf64_Dyn* entry = _r_debug.r_map->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr != 0) return *reinterpret_cast<const r_debug*>(entry->d_un.d_ptr);
+  }
+  return _r_debug;
+}
+
+bool is_vdso(const link_map& map) { return std::string_view(map.l_name).starts_with("linux-vdso"); }
+
+bool is_known(const link_map* map) {
+  return std::any_of(modules, modules + module_count, [&](const Module& module) { return module.map == map; });
+}
+
+bool is_loaded(const link_map* wanted) {
+  const link_map* map = _r_debug.r_map;
+  while (map != nullptr && map != wanted) map = map->l_next;
+  return map != nullptr;
+}
+
+// One module's exchange with the tracer. Each step carries out an order and reports on it.
+class Discussion {
+ public:
+  Discussion(inject::Connection& tracer, Module& module) : tracer_(tracer), module_(module) {}
+
+  bool run() {
+    if (!buffer_) return false;
+    introduce();
+    while (answer_.ok && answer_.reply.order != Order::done) {
+      if (answer_.reply.order == Order::resolve) {
+        resolve();
+      } else if (answer_.reply.order == Order::reserve) {
+        reserve();
+      } else {
+        install();
+      }
+    }
+    return answer_.ok && answer_.reply.words[0] != 0;
+  }
+
+ private:
+  void introduce() {
+    const link_map& map = *module_.map;
+    const auto role = is_vdso(map) ? wire::ModuleRole::vdso : wire::ModuleRole::library;
+    const char* path = &map == _r_debug.r_map ? "/proc/self/exe" : map.l_name;
+    const sys::Descriptor file(is_vdso(map) ? -1 : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+    answer_ = tracer_.ask(
+        {.ask = Ask::module, .words = {process.settings.image, map.l_addr, sys::word(map.l_ld), wire::id(role)}},
+        map.l_name, room(), file.get());
+  }
+
+  void resolve() {
+    const std::span addresses(buffer_.as<uint64_t>(), answer_.payload_size / 8);
+    for (uint64_t& address : addresses) address = reinterpret_cast<uint64_t (*)()>(address)();
+    report(Ask::resolved, 0, addresses.size());
+  }
+
+  void reserve() {
+    const auto& words = answer_.reply.words;
+    module_.release_trampolines();
+    module_.trampolines_size = words[0];
+    module_.trampolines = reserve_code(words[0], words[1], words[2]);
+    report(Ask::reserved, module_.trampolines, 0);
+  }
+
+  // Changes nothing unless all the code is as the tracer expects. A debugger's breakpoint would differ.
+  void install() {
+    const size_t code_size = answer_.reply.words[0];
+    const size_t patch_count = answer_.reply.words[1];
+    const sys::Mapping plan(patch_count * sizeof(wire::Patch) + code_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE,
+                            answer_.descriptors[0].get());
+    if (!plan) return report(Ask::installed, ENOMEM, 0);
+    const std::span patches(plan.as<const wire::Patch>(), patch_count);
+    size_t differing = 0;
+    for (const wire::Patch& patch : patches) {
+      if (std::memcmp(reinterpret_cast<const void*>(patch.address), patch.original, patch.size) != 0 &&
+          differing < wire::kMaxPayload / 8) {
+        buffer_.as<uint64_t>()[differing++] = patch.address;
+      }
+    }
+    long result = 0;
+    if (differing == 0) {
+      CodeWriter writer;
+      result = writer.write(module_.trampolines, patches.data() + patch_count, code_size);
+      if (result == 0) result = writer.apply(patches);
+    }
+    report(Ask::installed, -result, differing);
+  }
+
+  void report(Ask ask, uint64_t word, size_t payload_words) {
+    answer_ = tracer_.ask({.ask = ask, .words = {word}}, {buffer_.as(), payload_words * 8}, room());
+  }
+
+  [[nodiscard]] std::span<char> room() const { return {buffer_.as(), buffer_.size()}; }
+
+  inject::Connection& tracer_;
+  Module& module_;
+  sys::Mapping buffer_{wire::kMaxPayload};
+  inject::Answer answer_;
+};
+
+bool is_own(const link_map& map) {
+  return map.l_ld == _DYNAMIC || std::string_view(map.l_name).starts_with(wire::kLibraryFolder);
+}
+
+}  // namespace
+
+bool probe_new_modules(inject::Connection& tracer) {
+  bool interpreter = false;
+  // The vDSO comes last, because other modules' IFUNCs resolve into it.
+  for (const bool vdso : {false, true}) {
+    for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
+      if (is_vdso(*map) != vdso || is_known(map) || module_count == std::size(modules)) continue;
+      Module& module = modules[module_count++] = {map, 0, 0};
+      if (is_own(*map)) continue;
+      if (!tracer) emit_text(wire::Kind::unseen, wire::id(wire::Unseen::tracer_unreachable), map->l_name);
+      interpreter |= tracer && Discussion(tracer, module).run();
+    }
+  }
+  return interpreter;
+}
+
+void probe_new_modules() {
+  size_t loaded = 0;
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) ++loaded;
+  if (!process.on || loaded == module_count) return;
+  const Quiet quiet;
+  inject::Connection tracer(process.settings.rendezvous);
+  probe_new_modules(tracer);
+}
+
+void forget_unloaded_modules() {
+  // The loader reports a consistent state only once the modules are unmapped.
+  if (!process.on || loader_state().r_state != r_debug::RT_CONSISTENT) return;
+  for (size_t index = module_count; index-- > 0;) {
+    if (is_loaded(modules[index].map)) continue;
+    modules[index].release_trampolines();
+    modules[index] = modules[--module_count];
+  }
+}
+
+void name_library(const void* dynamic_section, const char* path) {
+  // AddressSanitizer aborts unless it is the first library that has a name.
+  for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
+    if (std::string_view(map->l_name).find("asan") != std::string_view::npos) path = "";
+  }
+  for (link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
+    if (map->l_ld == dynamic_section) map->l_name = const_cast<char*>(path);
+  }
+}
+
+}  // namespace stratrace::agent

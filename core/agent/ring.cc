@@ -1,0 +1,244 @@
+#include "agent/ring.h"
+
+#include <linux/futex.h>
+#include <linux/rseq.h>
+
+#include <algorithm>
+#include <cstring>
+#include <ctime>
+
+#include "abi/machine.h"
+#include "inject/connection.h"
+
+namespace stratrace::agent {
+namespace {
+
+using wire::Kind;
+using wire::SlotState;
+
+// Room for a clock record and the longest record, or for the fast path's overrun.
+constexpr uint64_t kReserve = wire::kMaxRecordSize + 64;
+
+constinit Writer no_writer{};
+
+bool tracer_listens() {
+  if ((process.arena->tracer.load(std::memory_order_relaxed) & FUTEX_TID_MASK) == 0) turn_off();
+  return process.on;
+}
+
+void ring_doorbell() {
+  if (process.arena->doorbell.exchange(1) == 0) sys::own(SYS_futex, &process.arena->doorbell, FUTEX_WAKE, 1);
+}
+
+template <typename Ready>
+void wait_until(Ready ready) {
+  wire::Arena& arena = *process.arena;
+  while (tracer_listens()) {
+    const uint32_t round = arena.rounds;
+    if (ready()) return;
+    arena.waiting = 1;
+    ring_doorbell();
+    // The timeout is how the tracer's death gets noticed.
+    const timespec timeout{0, 20'000'000};
+    sys::own(SYS_futex, &arena.rounds, FUTEX_WAIT, round, &timeout);
+  }
+}
+
+uint64_t read_clock() {
+  if (process.settings.use_tsc) return machine::cycle_counter();
+  timespec now{};
+  sys::own(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
+}
+
+bool fast_path_is_safe() {
+  if (!process.settings.use_tsc || !process.has_restartable_sequences || thread.borrowed) return false;
+  const auto* area =
+      reinterpret_cast<const rseq*>(thread_pointer() + restart_pointer_offset - offsetof(rseq, rseq_cs));
+  return static_cast<int32_t>(area->cpu_id) >= 0;
+}
+
+uint64_t backlog(const Writer& writer) {
+  return writer.head->load(std::memory_order_relaxed) - writer.slot->tail.load(std::memory_order_acquire);
+}
+
+bool has_room(const Writer& writer) { return backlog(writer) < writer.mask - kReserve; }
+
+// Opens the fast path for at most a quarter of the ring, so that the collector is called in good time.
+void open_fast_path(Writer& writer) {
+  const uint64_t used = backlog(writer);
+  const uint64_t quarter = writer.mask / 4;
+  if (used >= quarter) ring_doorbell();
+  const uint64_t room = has_room(writer) ? writer.mask - kReserve - used : 0;
+  writer.limit = *writer.head + std::min(room, quarter);
+  writer.epoch = reporting() && fast_path_is_safe() ? writer.recorded_epoch : 0;
+}
+
+// A shared mapping can be duplicated and grown, which reaches the rest of its file with no descriptor.
+std::byte* map_ring(uint32_t slot) {
+  const size_t offset = wire::ring_offset(slot);
+  const size_t size = wire::ring_size(slot) + wire::kSpillSize;
+  const long whole = sys::own(SYS_mremap, process.arena, 0, offset + size, MREMAP_MAYMOVE);
+  if (sys::failed(whole)) return nullptr;
+  sys::own(SYS_munmap, whole, offset);
+  sys::own(SYS_madvise, whole + offset, size, MADV_DONTFORK);
+  return reinterpret_cast<std::byte*>(whole + offset);
+}
+
+uint32_t claim_slot() {
+  wire::Arena& arena = *process.arena;
+  for (uint32_t index = 0; index < wire::kSlotCount; ++index) {
+    std::atomic<SlotState>& state = arena.slots[index].state;
+    SlotState expected = SlotState::free;
+    if (state != expected || !state.compare_exchange_strong(expected, SlotState::claimed)) continue;
+    uint32_t used = arena.slots_used;
+    while (used <= index && !arena.slots_used.compare_exchange_weak(used, index + 1)) {
+    }
+    return index;
+  }
+  return wire::kSlotCount;
+}
+
+uint32_t pid_for_tracer() {
+  const auto pid = static_cast<uint32_t>(sys::own(SYS_getpid));
+  if (!process.foreign_pids || process.kernel_follows()) return pid;
+  return inject::Connection(process.settings.rendezvous).ask({.ask = wire::Ask::pid}).reply.words[0];
+}
+
+// The thread's writer once its ring has room for any record, or null.
+Writer* ready_writer(SignalsHeld& held) {
+  while (tracer_listens()) {
+    if (thread_writer->slot == nullptr && !thread.ringless) claim_ring();
+    if (thread_writer->slot == nullptr) break;
+    if (has_room(*thread_writer)) return thread_writer;
+    // A handler that forks leaves the child with no ring.
+    held.admit_during([] { wait_until([] { return thread_writer->slot == nullptr || has_room(*thread_writer); }); });
+  }
+  return nullptr;
+}
+
+uint64_t* at_head(const Writer& writer) {
+  return reinterpret_cast<uint64_t*>(writer.ring + (*writer.head & writer.mask));
+}
+
+void advance(Writer& writer, size_t bytes) { writer.head->store(*writer.head + bytes, std::memory_order_release); }
+
+void set_muted(bool muted) {
+  if (thread_writer->slot == nullptr) return;
+  thread_writer->slot->muted = muted ? 1 : 0;
+  open_fast_path(*thread_writer);
+}
+
+}  // namespace
+
+constinit Process process{};
+__thread Thread thread;
+__thread Writer* thread_writer = &no_writer;
+int64_t restart_pointer_offset;
+
+void claim_ring(uint64_t fork_token, bool after_exec) {
+  thread_writer = &no_writer;
+  const uint32_t pid = pid_for_tracer();
+  const uint32_t index = pid == 0 ? wire::kSlotCount : claim_slot();
+  Writer* writer = index < wire::kSlotCount ? &process.writers[index] : nullptr;
+  if (writer != nullptr && writer->ring == nullptr) writer->ring = map_ring(index);
+  thread.ringless = writer == nullptr || writer->ring == nullptr;
+  if (thread.ringless) {
+    if (writer != nullptr) process.arena->slots[index].state = SlotState::free;
+    ++process.arena->ringless_threads;
+    return;
+  }
+  wire::Slot& slot = process.arena->slots[index];
+  *writer = {0, 0, &slot.head, 0, wire::ring_size(index) - 8, writer->ring, &slot};
+  const long tid = sys::own(SYS_gettid);
+  slot.muted = thread.quiet;
+  slot.pid = pid;
+  slot.tid = tid == sys::own(SYS_getpid) ? pid : tid;
+  slot.image = process.settings.image;
+  slot.fork_token = fork_token;
+  slot.after_exec = after_exec;
+  slot.claim_time = read_clock();
+  if (process.kernel_follows()) sys::own(ANNOUNCE_SYSCALL, process.settings.kernel_cookie, index, &slot);
+  slot.serial = ++process.arena->serials;
+  slot.state = SlotState::live;
+  thread_writer = writer;
+}
+
+void release_ring() {
+  wire::Slot* slot = thread_writer->slot;
+  thread.ringless = true;
+  thread_writer = &no_writer;
+  // The kernel programs read the slot until the thread is gone, and report that themselves.
+  if (slot != nullptr && !process.kernel_follows()) slot->state = SlotState::ended;
+}
+
+SlowRecord::SlowRecord(Kind kind, uint32_t id, std::span<const uint64_t> words)
+    : writer_(ready_writer(held_)), header_(wire::header(kind, id)), words_(words) {
+  if (writer_ == nullptr) return;
+  const uint64_t now = read_clock();
+  time_ = static_cast<uint32_t>(now);
+  if (const auto epoch = static_cast<uint32_t>((now >> 32) + 1); epoch != writer_->recorded_epoch) {
+    uint64_t* clock = at_head(*writer_);
+    clock[0] = wire::header(Kind::clock, 0, 1);
+    clock[1] = now >> 32;
+    advance(*writer_, 16);
+    writer_->recorded_epoch = epoch;
+  }
+  start_ = at_head(*writer_);
+}
+
+std::span<char> SlowRecord::room() const {
+  if (writer_ == nullptr) return {};
+  return {reinterpret_cast<char*>(start_ + 2 + words_.size()) + byte_count_, wire::kMaxBytes - byte_count_};
+}
+
+void SlowRecord::add(std::string_view bytes) {
+  const size_t size = std::min(bytes.size(), room().size());
+  std::memcpy(room().data(), bytes.data(), size);
+  grow(size);
+}
+
+SlowRecord::~SlowRecord() {
+  if (writer_ == nullptr) return;
+  uint64_t* next = start_;
+  const uint64_t count = byte_count_ == 0 ? words_.size() : wire::kLongForm;
+  *next++ = header_ | count << wire::kCountShift | uint64_t{time_} << 32;
+  if (byte_count_ != 0) *next++ = words_.size() | byte_count_ << 32;
+  for (const uint64_t word : words_) *next++ = word;
+  advance(*writer_, (next - start_) * 8 + wire::padded(byte_count_));
+  open_fast_path(*writer_);
+}
+
+void append_slowly(uint32_t header, const uint64_t* words) {
+  if (reporting()) SlowRecord(wire::kind_of(header), wire::id_of(header), {words, wire::count_of(header)});
+}
+
+void emit_text(Kind kind, uint32_t id, std::string_view text) {
+  if (process.on) SlowRecord(kind, id, {}).add(text);
+}
+
+Quiet::Quiet() {
+  ready_writer(held_);
+  if (thread.quiet++ == 0) set_muted(true);
+}
+
+Quiet::~Quiet() {
+  if (--thread.quiet == 0) set_muted(false);
+}
+
+void make_room() {
+  SignalsHeld held;
+  if (Writer* writer = ready_writer(held)) open_fast_path(*writer);
+}
+
+void wait_for_kernel_buffer() {
+  wait_until([] { return *process.kernel_pressure == 0; });
+}
+
+void turn_off() {
+  if (!process.on.exchange(false)) return;
+  const uint32_t used = std::min<uint32_t>(process.arena->slots_used, wire::kSlotCount);
+  for (uint32_t index = 0; index < used; ++index) process.writers[index].epoch = 0;
+}
+
+}  // namespace stratrace::agent

@@ -1,0 +1,149 @@
+#include "agent/scripts.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "agent/modules.h"
+#include "agent/ring.h"
+#include "wire/adapter.h"
+#include "wire/glob.h"
+
+#pragma weak dlopen
+#pragma weak dlsym
+#pragma weak dlerror
+#pragma weak __errno_location
+
+namespace stratrace::agent {
+namespace {
+
+using wire::FunctionId;
+using wire::Kind;
+
+bool is_selected(std::string_view name, std::string_view file) {
+  bool restricted = false;
+  bool chosen = false;
+  for (const char* entry = process.settings.script_globs; *entry != '\0'; entry += std::strlen(entry) + 1) {
+    const bool picked = wire::glob_picks(entry + 1, name, file);
+    if (*entry == '-' && picked) return false;
+    restricted |= *entry == '+';
+    chosen |= picked;
+  }
+  return chosen || !restricted;
+}
+
+// Functions already defined, so that closures and repeated evals do not use up the ids. Each entry is the
+// high bits of a hash, then the id. Forgetting one only costs an id.
+constexpr size_t kKnownWays = 4;
+constinit std::atomic<uint64_t> known_functions[1 << 14][kKnownWays]{};
+
+uint64_t hash_of(wire::Layer layer, std::string_view name, std::string_view file, uint32_t line) {
+  constexpr uint64_t kFactor = 0x9e3779b97f4a7c15;
+  uint64_t hash = (uint64_t{line} << 32 | name.size() << 8 | wire::id(layer)) * kFactor;
+  for (const std::string_view text : {name, file}) {
+    for (const char c : text) hash = (hash ^ hash >> 29 ^ static_cast<uint8_t>(c)) * kFactor;
+  }
+  return hash ^ hash >> 32;
+}
+
+FunctionId define(wire::Layer layer, std::string_view name, std::string_view file, uint32_t line) {
+  if (!process.on || !is_selected(name, file)) return wire::kNotTraced;
+  const uint64_t hash = hash_of(layer, name, file, line);
+  const uint64_t tag = hash & ~uint64_t{wire::kMaxId};
+  auto& ways = known_functions[hash % std::size(known_functions)];
+  std::atomic<uint64_t>* vacant = &ways[hash >> 16 & (kKnownWays - 1)];
+  for (std::atomic<uint64_t>& way : ways) {
+    const uint64_t entry = way;
+    if (entry != 0 && (entry & ~uint64_t{wire::kMaxId}) == tag) return entry & wire::kMaxId;
+    if (entry == 0) vacant = &way;
+  }
+
+  if (*process.script_ids > wire::kMaxId) return wire::kNotTraced;
+  const FunctionId id = ++*process.script_ids;
+  if (id > wire::kMaxId) {
+    emit_text(Kind::unseen, wire::id(wire::Unseen::too_many_functions), name);
+    return wire::kNotTraced;
+  }
+  {
+    const uint64_t words[] = {wire::id(layer), line};
+    SlowRecord record(Kind::script_name, id, words);
+    if (!record) return wire::kNotTraced;
+    record.add({name.data(), std::min(name.size(), wire::kMaxBytes / 2)});
+    record.add({"", 1});
+    record.add(file);
+  }
+  // Only now, so that no thread can use the id before its name is in a ring.
+  *vacant = tag | id;
+  return id;
+}
+
+void quietly(void (*work)(void*), void* argument) {
+  if (!process.on) return work(argument);
+  const Quiet quiet;
+  const int program_errno = errno;
+  work(argument);
+  errno = program_errno;
+}
+
+constinit wire::AgentApi api{
+    .enter = [](FunctionId function) { append_header(wire::header(Kind::script_entry, function)); },
+    .leave = [](wire::End end) { append_header(wire::header(Kind::script_end, wire::id(end))); },
+    .define = define,
+    .lane = [](wire::LaneChange change, uint64_t key) { emit(Kind::lane, wire::id(change), {key}); },
+    .mark = [](wire::Mark mark, std::string_view text) { emit_text(Kind::mark, wire::id(mark), text); },
+    .lost = [](wire::Loss loss, uint64_t count) { emit(Kind::lost, wire::id(loss), {count}); },
+    .unseen = [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
+    .quietly = quietly,
+    .ruby_blocks = false,
+};
+
+struct Adapter {
+  std::atomic<bool> tried;
+  std::atomic<wire::AdapterStart> start;
+  char path[1024];
+};
+
+constinit Adapter adapters[wire::kMaxAdapters]{};
+
+void load(uint32_t number) {
+  Adapter& adapter = adapters[number];
+  inject::Connection tracer(process.settings.rendezvous);
+  const inject::Answer answer =
+      tracer.ask({.ask = wire::Ask::adapter, .words = {number}}, {}, {adapter.path, sizeof adapter.path - 1});
+  if (!answer.ok) return emit_text(Kind::unseen, wire::id(wire::Unseen::tracer_unreachable), "the interpreter");
+
+  // The loader takes a name it has met for the library it met, and descriptor numbers recur.
+  ShortText<64 + 2 * wire::kMaxAdapters> name;
+  name << wire::kLibraryFolder;
+  for (uint32_t i = 0; i <= number; ++i) name << "./";
+  name << static_cast<unsigned>(answer.descriptors[0].get());
+  void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) {
+    tracer.ask({.ask = wire::Ask::failed, .words = {number}}, dlerror());
+    return;
+  }
+  name_library(static_cast<link_map*>(library)->l_ld, adapter.path);
+  adapter.start = reinterpret_cast<wire::AdapterStart>(dlsym(library, "stratrace_adapter_start"));
+}
+
+}  // namespace
+
+void start_adapter(uint32_t number, void* first_argument) {
+  if (!reporting() || number >= wire::kMaxAdapters || dlopen == nullptr) return;
+  struct Call {
+    uint32_t number;
+    void* first_argument;
+  } call{number, first_argument};
+  api.ruby_blocks = process.settings.ruby_blocks;
+  quietly(
+      [](void* argument) {
+        const auto [number, first_argument] = *static_cast<Call*>(argument);
+        if (!adapters[number].tried.exchange(true)) load(number);
+        if (const wire::AdapterStart start = adapters[number].start) start(&api, first_argument);
+      },
+      &call);
+}
+
+}  // namespace stratrace::agent

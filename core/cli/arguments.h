@@ -1,0 +1,31 @@
+// The command line.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "session/options.h"
+#include "views/filter.h"
+
+namespace stratrace::cli {
+
+enum class Verb : uint8_t { run, record, show, export_events, doctor };
+
+struct Arguments {
+  Verb verb = Verb::run;
+  session::Options trace;
+  std::optional<uint64_t> max_size;
+
+  views::FilterOptions filter;
+  bool startup = false;
+  bool wall_clock = false;
+
+  std::string input;
+  std::optional<std::string> output;
+};
+
+// Nothing if the command line asked for help or the version, which have then been printed. Throws Error if it
+// is wrong.
+std::optional<Arguments> parse(int count, char** words);
+
+}  // namespace stratrace::cli

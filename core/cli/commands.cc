@@ -1,0 +1,136 @@
+#include "cli/commands.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "recording/recording_file.h"
+#include "session/session.h"
+#include "stitch/stitcher.h"
+#include "support/text.h"
+#include "views/flow.h"
+#include "views/jsonl.h"
+
+namespace stratrace::cli {
+namespace {
+
+constexpr size_t kLiveColumnSize = 128 << 10;
+
+File open_output(const Arguments& arguments, int standard_stream) {
+  if (!arguments.output) return File::duplicate(standard_stream, standard_stream == STDOUT_FILENO ? "stdout" : "stderr");
+  const std::string& path = *arguments.output;
+  std::error_code absent;
+  if (std::filesystem::equivalent(path, arguments.input, absent)) {
+    throw Error(fmt::format("-o {} would overwrite the recording; name another file", path), 2);
+  }
+  for (const std::string& word : arguments.trace.command) {
+    if (std::filesystem::is_regular_file(word, absent) && std::filesystem::equivalent(path, word, absent)) {
+      throw Error(fmt::format("-o {} would overwrite a file that the command names; name another file", path), 2);
+    }
+  }
+  return File::create_private(path);
+}
+
+bool wants_colour(const File& file) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return isatty(file.descriptor()) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+// The flow trace behind the VIEW options.
+class FlowView {
+ public:
+  FlowView(const Arguments& arguments, File file, bool live)
+      : arguments_(arguments),
+        style_{wants_colour(file), arguments.wall_clock},
+        // A start-up that passes --under or --slower-than was asked for.
+        flow_(std::move(file), style_, !arguments.startup && arguments.filter.under.empty() && arguments.filter.slower_than == 0, live),
+        filter_(arguments.filter, flow_) {}
+
+  stitch::EventSink& sink() {
+    if (arguments_.filter == views::FilterOptions()) return flow_;
+    return filter_;
+  }
+
+  void say_if_nothing_matched() const {
+    if (arguments_.filter.under.empty() || filter_.found_under()) return;
+    say(fmt::format("--under {} never matched: no function of that name was called", printable(arguments_.filter.under.front())));
+  }
+
+ private:
+  const Arguments& arguments_;
+  views::FlowStyle style_;
+  views::Flow flow_;
+  views::Filter filter_;
+};
+
+// Ends as the program's first process did.
+int exit_like(const session::Result& result) {
+  if (WIFSIGNALED(result.wait_status)) {
+    const int signal = WTERMSIG(result.wait_status);
+    prctl(PR_SET_DUMPABLE, 0);  // The program's core file is the one that matters.
+    std::signal(signal, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    std::raise(signal);
+    return 128 + signal;
+  }
+  return WEXITSTATUS(result.wait_status);
+}
+
+void replay(recording::RecordingReader& reader, stitch::EventSink& sink) {
+  stitch::Stitcher stitcher(sink);
+  const std::optional<std::string> trouble = reader.read_into(stitcher);
+  stitcher.finish();
+  for (const std::string& note : stitcher.notes()) say(printable(note));
+  if (trouble) say(*trouble);
+}
+
+}  // namespace
+
+void say(std::string_view line) {
+  try {
+    File::duplicate(STDERR_FILENO, "stderr").write(fmt::format("stratrace: {}\n", line));
+  } catch (const std::exception&) {
+    return;  // There is nowhere left to say so.
+  }
+}
+
+int run(const Arguments& arguments) {
+  session::Session session(arguments.trace);
+  FlowView view(arguments, open_output(arguments, STDERR_FILENO), true);
+  stitch::Stitcher stitcher(view.sink());
+  const auto close = [&] {
+    stitcher.finish();
+    view.say_if_nothing_matched();
+  };
+  return exit_like(session.run({stitcher, kLiveColumnSize, true, close, say}));
+}
+
+int record(const Arguments& arguments) {
+  session::Session session(arguments.trace);
+  recording::RecordingWriter writer(open_output(arguments, -1), arguments.max_size);
+  return exit_like(session.run({writer, writer.column_size(), false, [&] { writer.close(); }, say}));
+}
+
+int show(const Arguments& arguments) {
+  recording::RecordingReader reader(File::open_for_reading(arguments.input));
+  FlowView view(arguments, open_output(arguments, STDOUT_FILENO), false);
+  replay(reader, view.sink());
+  view.say_if_nothing_matched();
+  return 0;
+}
+
+int export_events(const Arguments& arguments) {
+  recording::RecordingReader reader(File::open_for_reading(arguments.input));
+  views::JsonLines lines(open_output(arguments, STDOUT_FILENO));
+  replay(reader, lines);
+  return 0;
+}
+
+}  // namespace stratrace::cli

@@ -1,0 +1,2 @@
+#include "cli/commands.h"
+int stratrace::cli::doctor() { return 1; }

@@ -1,0 +1,110 @@
+// The collector: empties the rings and the kernel's buffer into blocks, one round at a time.
+//
+// It puts each thread's records in causal order. A kernel event carries the position that its thread's ring
+// had when it fired, so the ring is read up to there before the event is written. A round notes the rings'
+// heads *before* it reads the kernel's buffer, so no ring record overtakes a kernel event that preceded it.
+// Ordering across threads is left to the reader, for whom each round ends with a watermark.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "collect/ring_reader.h"
+#include "collect/shared_arena.h"
+#include "kernel/kernel_source.h"
+#include "probes/function_table.h"
+#include "recording/block.h"
+#include "support/notes.h"
+
+namespace stratrace::collect {
+
+class Collector {
+ public:
+  struct Sources {
+    SharedArena& arena;
+    kernel::KernelSource* kernel;  // May be null.
+    Clock& clock;
+    const probes::FunctionTable& functions;
+  };
+
+  // `on_process` hears of each process of the tree but the first, and must see to process_exited().
+  Collector(const Sources& sources, recording::BlockEncoder& out, Notes& notes, uint32_t first_pid,
+            std::function<void(uint32_t pid)> on_process);
+
+  // These two may be called from any thread.
+  void process_exited(uint32_t pid);
+  void add_module(std::array<uint64_t, 4> words, std::string bytes);
+
+  // Returns whether anything was collected. With `tick`, even an idle round ends with a watermark.
+  bool round(bool tick);
+  [[nodiscard]] bool tree_has_exited() const { return processes_.empty(); }
+  // Adds the notes on losses.
+  void sum_up();
+
+ private:
+  struct Thread {
+    uint32_t number;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t task = 0;
+    uint32_t slot = 0;
+    std::optional<RingReader> ring;
+    int64_t time = 0;  // Of its last record.
+    // The loader's opening of the agent is not the program's doing.
+    enum class AgentLoad : uint8_t { past, ahead, under_way } agent_load = AgentLoad::past;
+  };
+  struct SlotView {
+    uint64_t head = 0;  // At the start of the round.
+    Thread* owner = nullptr;
+  };
+  class RingHandler;
+
+  Thread& start_thread(uint32_t pid, uint32_t tid, uint64_t fork_token, int64_t time);
+  void end_thread(Thread& thread, int64_t time);
+  void end_process(uint32_t pid);
+  void know_process(uint32_t pid);
+  Thread* find_thread(uint32_t pid, uint32_t tid);
+
+  void adopt_new_slots(uint64_t last_serial);
+  void adopt(uint32_t slot);
+  void attach_ring(Thread& thread, uint32_t slot);
+  void detach_ring(Thread& thread);
+  void read_ring(Thread& thread, uint64_t end, int64_t latest = INT64_MAX);
+
+  void take_kernel_event(const kernel_event& event);
+  static bool is_agent_load(Thread& thread, const kernel_event& event, std::string_view captures);
+
+  // Times never go back within a thread, nor behind the watermark.
+  int64_t advance(Thread& thread, int64_t time) { return thread.time = std::max({time, thread.time, watermark_}); }
+  void put(Thread& thread, wire::Kind kind, uint32_t id, int64_t time, std::span<const uint64_t> words = {},
+           std::string_view bytes = {});
+  void put_loss(Thread& thread, wire::Loss cause, uint64_t count, int64_t time);
+  bool define_native(uint32_t id, int64_t time);
+
+  Sources sources_;
+  recording::BlockEncoder& out_;
+  Notes& notes_;
+  std::function<void(uint32_t)> on_process_;
+
+  std::unordered_map<uint32_t, Thread> threads_;                  // By number.
+  std::unordered_map<uint32_t, Thread*> tasks_;                   // By the kernel programs' number.
+  std::unordered_map<uint32_t, std::vector<Thread*>> processes_;  // By pid.
+  std::vector<SlotView> slots_;
+  std::vector<uint8_t> native_defined_;
+  std::map<wire::Loss, uint64_t> losses_;
+  std::string captures_;
+  uint32_t last_thread_ = 0;
+  int64_t watermark_ = 0;
+  int64_t newest_ = 0;
+  int64_t ceiling_ = 0;  // No record can be later than this.
+  bool collected_ = false;
+
+  std::mutex inbox_mutex_;
+  std::vector<uint32_t> exited_;
+  std::vector<std::pair<std::array<uint64_t, 4>, std::string>> modules_;
+};
+
+}  // namespace stratrace::collect

@@ -1,0 +1,97 @@
+// The collector's handling of the kernel programs' events.
+#include <sys/syscall.h>
+
+#include "collect/collector.h"
+#include "syscalls/captures.h"
+#include "wire/control.h"
+
+namespace stratrace::collect {
+namespace {
+
+using wire::Kind;
+
+// Fork tokens from agents are small numbers.
+constexpr uint64_t kKernelToken = uint64_t{1} << 63;
+
+const uint64_t* words_of(const kernel_event& event) { return reinterpret_cast<const uint64_t*>(&event + 1); }
+
+// Closes up the gaps between the event's capture areas.
+void gather_captures(const kernel_event& event, std::string& captures) {
+  captures.clear();
+  const char* area = reinterpret_cast<const char*>(words_of(event) + KERNEL_MAX_WORDS);
+  for (int i = 0; i < CAPTURES_PER_CALL && event.capture_room != 0; ++i) {
+    const auto& header = *reinterpret_cast<const capture_header*>(area);
+    if (header.argument != NO_CAPTURE) captures.append(area, sizeof header + header.size);
+    area += sizeof header + event.capture_room;
+  }
+}
+
+std::string_view captured(std::string_view captures, size_t argument) {
+  const std::optional<syscalls::Capture> capture = syscalls::find_capture(captures, argument);
+  return capture ? capture->bytes : "";
+}
+
+}  // namespace
+
+void Collector::take_kernel_event(const kernel_event& event) {
+  const auto found = tasks_.find(event.task);
+  if (found == tasks_.end()) {  // Its fork was lost.
+    losses_[wire::Loss::kernel_buffer_full] += 1 + event.lost;
+    return;
+  }
+  Thread& thread = *found->second;
+  const int64_t time = sources_.clock.from_kernel(event.time);
+  const std::span words(words_of(event), event.word_count);
+  gather_captures(event, captures_);
+
+  if (thread.ring && event.position == UNKNOWN_POSITION) {  // The slot's page was not resident.
+    read_ring(thread, thread.ring->head(), time);
+  } else if (thread.ring && event.type != KERNEL_ANNOUNCE && thread.ring->is_ahead(event.position)) {
+    read_ring(thread, event.position);
+  }
+  if (event.lost != 0) put_loss(thread, wire::Loss::kernel_buffer_full, event.lost, time);
+
+  switch (event.type) {
+    case KERNEL_SYSCALL_ENTRY:
+    case KERNEL_SYSCALL_RETURN:
+      if (thread.agent_load != Thread::AgentLoad::past && is_agent_load(thread, event, captures_)) break;
+      put(thread, event.type == KERNEL_SYSCALL_ENTRY ? Kind::syscall_entry : Kind::syscall_return, event.number, time,
+          words, captures_);
+      break;
+    case KERNEL_ANNOUNCE:
+      thread.agent_load = Thread::AgentLoad::past;
+      if (words[0] < wire::kSlotCount && slots_[words[0]].owner == nullptr) attach_ring(thread, words[0]);
+      break;
+    case KERNEL_FORK: {
+      const uint64_t token = words[1] == thread.pid ? 0 : kKernelToken | words[0];
+      if (token != 0) put(thread, Kind::fork, 0, time, {&token, 1});
+      // Strictly later, so that the reader meets the fork first.
+      Thread& child = start_thread(words[1], words[2], token, std::max({time, thread.time, watermark_}) + 1);
+      child.task = words[0];
+      tasks_[child.task] = &child;
+      break;
+    }
+    case KERNEL_EXEC:
+      detach_ring(thread);
+      thread.tid = thread.pid;
+      thread.agent_load = Thread::AgentLoad::ahead;
+      put(thread, Kind::exec, 0, time, {}, captured(captures_, 0));
+      break;
+    default: end_thread(thread, time);
+  }
+}
+
+// True from the loader's openat of the agent to the end of the close that follows.
+bool Collector::is_agent_load(Thread& thread, const kernel_event& event, std::string_view captures) {
+  using enum Thread::AgentLoad;
+  const bool entry = event.type == KERNEL_SYSCALL_ENTRY;
+  if (thread.agent_load == ahead) {
+    if (!entry || event.number != SYS_openat || !captured(captures, 1).starts_with(wire::kLibraryFolder)) return false;
+    thread.agent_load = under_way;
+  } else if (!entry && (event.number == SYS_close || static_cast<int64_t>(words_of(event)[0]) < 0)) {
+    thread.agent_load = past;
+  }
+  return true;
+}
+
+}  // namespace stratrace::collect

@@ -1,0 +1,70 @@
+// Turning the user's selection into patches for one executable or library.
+#pragma once
+
+#include <memory>
+
+#include "patcher/patch_set.h"
+#include "probes/function_table.h"
+#include "probes/interpreters.h"
+#include "probes/selection.h"
+
+namespace stratrace::probes {
+
+// What the planners of one run share.
+struct Goals {
+  Selection& selection;
+  FunctionTable& functions;
+  Adapters* adapters;  // Null if the script layer is off.
+  bool inline_syscalls;
+  Notes& notes;
+};
+
+// One name for the code at an address.
+struct Candidate {
+  uint64_t address;
+  elf::Symbol symbol;  // For an IFUNC, the resolver's.
+  std::string name;    // Demangled.
+  std::string module;
+  bool wanted;
+  bool in_libc;
+};
+
+class ModulePlanner {
+ public:
+  ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames names, const Goals& goals);
+
+  [[nodiscard]] const elf::ElfFile& file() const { return *file_; }
+  [[nodiscard]] const std::string& name() const { return names_.front(); }
+  [[nodiscard]] const std::optional<Interpreter>& interpreter() const { return interpreter_; }
+  [[nodiscard]] bool has_adapter() const { return adapter_.has_value(); }
+
+  // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
+  [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
+
+  // `resolved` are the IFUNCs, of any module, whose code is in this one. Null if there is nothing to patch.
+  const patcher::PatchSet* plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable);
+
+ private:
+  void choose_functions();
+  patcher::CodeMap& code(const std::vector<Candidate>& resolved);
+  std::unique_ptr<patcher::PatchSet> make_plan(const std::vector<Candidate>& resolved,
+                                               const std::set<uint64_t>& untouchable);
+  void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
+                 patcher::Actions& actions);
+  void note_refusals(const patcher::Actions& refused, std::span<const Candidate* const> candidates);
+
+  std::unique_ptr<elf::ElfFile> file_;
+  ModuleNames names_;
+  Goals goals_;
+  bool is_runtime_;  // libc or the loader
+  std::optional<Interpreter> interpreter_;
+  std::optional<uint32_t> adapter_;
+  std::vector<elf::Symbol> symbols_;
+  std::vector<Candidate> functions_;
+  std::vector<Candidate> ifuncs_;
+  std::optional<patcher::CodeMap> code_;
+  // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
+  std::map<std::pair<std::vector<uint64_t>, std::set<uint64_t>>, std::unique_ptr<patcher::PatchSet>> plans_;
+};
+
+}  // namespace stratrace::probes

@@ -1,0 +1,16 @@
+// The hooks that the agent needs whatever the user asked to trace: to follow forks, execs, libraries loaded
+// later and changes of stack.
+#pragma once
+
+#include "elf/elf_file.h"
+#include "patcher/patch_set.h"
+
+namespace stratrace::probes {
+
+// For libc and the loader. `native` says whether any native function may be probed.
+void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native, patcher::Actions& actions);
+
+// Whether a function looks at its return address, and so must not be given a stub.
+bool needs_real_caller(std::string_view symbol);
+
+}  // namespace stratrace::probes

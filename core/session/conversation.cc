@@ -1,0 +1,186 @@
+#include "session/conversation.h"
+
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "session/installation.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace stratrace::session {
+namespace {
+
+using wire::Ask;
+using wire::Order;
+
+constexpr size_t kMaxCachedPlanners = 512;
+// A few patches may meet someone else's breakpoints. More means that the file is not what was loaded.
+constexpr size_t kMaxUntouchable = 64 * patcher::kJumpSize;
+
+std::span<const uint64_t> words_in(std::string_view payload) {
+  return {reinterpret_cast<const uint64_t*>(payload.data()), payload.size() / sizeof(uint64_t)};
+}
+
+Response order(Order what, std::array<uint64_t, 4> words = {}) {
+  Response response;
+  response.reply = {.order = what, .words = {words[0], words[1], words[2], words[3]}};
+  return response;
+}
+
+}  // namespace
+
+std::optional<Response> Conversation::answer(const wire::Request& request, std::string_view payload, File file) {
+  const wire::Rendezvous& rendezvous = control_.settings.rendezvous;
+  if (request.version != wire::kProtocolVersion) return std::nullopt;
+  if (!joined_) {
+    joined_ = request.ask == Ask::join && ((request.words[0] ^ rendezvous.token[0]) | (request.words[1] ^ rendezvous.token[1])) == 0;
+    return joined_ ? std::optional(Response()) : std::nullopt;
+  }
+  switch (request.ask) {
+    case Ask::library: return Response{{}, {}, {control_.agent.descriptor()}, {}};
+    case Ask::hello: return greet(request, payload);
+    case Ask::pid: return order(Order::done, {static_cast<uint64_t>(peer_)});
+    case Ask::adapter: return hand_over_adapter(request.words[0]);
+    case Ask::failed:
+      control_.goals.notes.add("script layer not traced: the adapter could not be loaded: {}", printable(payload.substr(0, 300)));
+      return Response();
+    case Ask::module:
+      if (request.words[0] >= control_.images.size()) return std::nullopt;
+      return meet_module(request, payload, std::move(file));
+    default: break;
+  }
+  if (!planner_) return std::nullopt;
+  if (request.ask == Ask::resolved) {
+    take_resolved(words_in(payload));
+    return order_reserve();
+  }
+  if (plan_ == nullptr) return std::nullopt;
+  return request.ask == Ask::reserved ? order_install(request.words[0]) : conclude(request.words[0], words_in(payload));
+}
+
+Response Conversation::greet(const wire::Request& request, std::string_view arguments) {
+  wire::Settings settings = control_.settings;
+  settings.image = control_.images.size();
+  settings.pid = peer_;
+  const auto& words = request.words;
+  control_.images.push_back(
+      {{words[0], words[1], words[2], words[3]}, std::string(base_name(arguments.substr(0, arguments.find('\0')))), {}});
+  Response response{{}, std::string(bytes_of(settings)), {control_.arena}, {}};
+  if (control_.kernel_pressure >= 0) response.descriptors.push_back(control_.kernel_pressure);
+  return response;
+}
+
+std::optional<Response> Conversation::hand_over_adapter(uint64_t number) {
+  const std::filesystem::path* path = control_.goals.adapters != nullptr ? control_.goals.adapters->path(number) : nullptr;
+  if (path == nullptr) return std::nullopt;
+  File library = File::open_for_reading(*path);
+  return Response{{}, *path, {library.descriptor()}, std::move(library)};
+}
+
+Response Conversation::meet_module(const wire::Request& request, std::string_view path, File file) {
+  const bool vdso = request.words[3] == wire::id(wire::ModuleRole::vdso);
+  image_ = request.words[0];
+  load_bias_ = request.words[1];
+  planner_ = nullptr;
+  plan_ = nullptr;
+  resolved_.clear();
+  untouchable_.clear();
+  try {
+    planner_ = planner_for(path, std::move(file), vdso);
+  } catch (const std::runtime_error& error) {
+    return give_up(error.what());
+  }
+  const elf::ElfFile& module = planner_->file();
+  if (load_bias_ + module.dynamic_section() != request.words[2]) return give_up("its file is not the one that was loaded");
+  const elf::Extent extent{load_bias_ + module.extent().start, load_bias_ + module.extent().end};
+  control_.on_module({image_, load_bias_, extent.start, extent.end}, path_ + '\0' + module.build_id());
+
+  if (planner_->interpreter() && !planner_->has_adapter()) {
+    control_.goals.notes.add(fmt::format(
+        "script layer not traced: there is no adapter for the {} in {}; add one with: {} {}", planner_->interpreter()->language,
+        printable(path_), add_adapter_path().native(), printable(image()->executable)));
+  }
+  for (probes::Candidate stray : strays_) {
+    if (stray.address < extent.start || stray.address >= extent.end) continue;
+    stray.address -= load_bias_;
+    resolved_.push_back(std::move(stray));
+  }
+  if (planner_->ifuncs().empty()) return order_reserve();
+  Response response = order(Order::resolve);
+  for (const probes::Candidate& ifunc : planner_->ifuncs()) response.payload += bytes_of(load_bias_ + ifunc.address);
+  return response;
+}
+
+std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, File file, bool vdso) {
+  path_ = path;
+  struct stat status {};
+  if (!vdso) {
+    if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) throw Error("its file cannot be opened");
+    path_ = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()));
+  }
+  probes::ModuleNames names{std::string(base_name(path.empty() ? path_ : path)), std::string(base_name(path_))};
+  if (path.empty()) {
+    names.push_back(image()->program);
+    control_.images[image_].executable = path_;
+  }
+  if (control_.planners.size() == kMaxCachedPlanners) control_.planners.clear();
+  const auto changed = static_cast<uint64_t>(status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec);
+  auto& planner = control_.planners[{{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size), changed}, names}];
+  if (!planner) {
+    planner = std::make_shared<probes::ModulePlanner>(
+        vdso ? elf::ElfFile::own_vdso() : std::make_unique<elf::ElfFile>(std::move(file)), names, control_.goals);
+  }
+  return planner;
+}
+
+void Conversation::take_resolved(std::span<const uint64_t> addresses) {
+  const elf::Extent extent = planner_->file().extent();
+  for (size_t i = 0; i < addresses.size() && i < planner_->ifuncs().size(); ++i) {
+    const uint64_t address = addresses[i] - load_bias_;
+    const bool here = address >= extent.start && address < extent.end;
+    (here ? resolved_ : strays_).emplace_back(planner_->ifuncs()[i]).address = here ? address : addresses[i];
+  }
+  stray_owners_.push_back(planner_);
+}
+
+Response Conversation::order_reserve() {
+  plan_ = planner_->plan(resolved_, untouchable_);
+  if (plan_ == nullptr) return done();
+  const elf::Extent extent = planner_->file().extent();
+  return order(Order::reserve, {plan_->trampolines_size(), load_bias_ + extent.start, load_bias_ + extent.end});
+}
+
+Response Conversation::order_install(uint64_t trampolines) {
+  if (trampolines == 0) return give_up("there is no free address space near it");
+  const patcher::Assembly assembly = plan_->assemble({load_bias_, trampolines, image()->gates});
+  Response response = order(Order::install, {assembly.trampolines.size(), assembly.patches.size()});
+  response.owned = File::in_memory("patches");
+  response.owned.write(bytes_in(std::span(assembly.patches)));
+  response.owned.write(assembly.trampolines);
+  response.descriptors = {response.owned.descriptor()};
+  return response;
+}
+
+Response Conversation::conclude(uint64_t error, std::span<const uint64_t> differing) {
+  if (error != 0) return give_up(fmt::format("its code cannot be written ({})", std::strerror(static_cast<int>(error))));
+  if (differing.empty()) return done();
+  const size_t before = untouchable_.size();
+  for (const uint64_t address : differing) {
+    for (size_t i = 0; i < patcher::kJumpSize; ++i) untouchable_.insert(address - load_bias_ + i);
+  }
+  if (untouchable_.size() > kMaxUntouchable || untouchable_.size() == before) {
+    return give_up("its code in memory differs from its file");
+  }
+  return order_reserve();
+}
+
+Response Conversation::give_up(std::string_view why) {
+  control_.goals.notes.add(fmt::format("not probed: {{}}, because {}", why), printable(base_name(path_)));
+  planner_ = nullptr;
+  return done();
+}
+
+Response Conversation::done() const { return order(Order::done, {planner_ && planner_->has_adapter() ? 1U : 0U}); }
+
+}  // namespace stratrace::session

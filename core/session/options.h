@@ -1,0 +1,29 @@
+// What to trace, and for how long.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stratrace::session {
+
+enum class SyscallSource : uint8_t { best, kernel, in_process };
+
+struct Options {
+  std::vector<std::string> command;
+  std::optional<std::string> user;
+
+  bool script_layer = true;
+  bool native_layer = true;
+  bool syscall_layer = true;
+  SyscallSource syscall_source = SyscallSource::best;
+  std::vector<std::string> native_globs;
+  std::vector<std::string> script_globs;
+  std::vector<std::string> skip_globs;
+  bool ruby_blocks = false;
+
+  std::optional<std::chrono::nanoseconds> duration;
+};
+
+}  // namespace stratrace::session

@@ -1,0 +1,74 @@
+#include "stitch/functions.h"
+
+#include "support/text.h"
+#include "syscalls/table.h"
+
+namespace stratrace::stitch {
+namespace {
+
+const Function*& place(std::vector<const Function*>& table, uint32_t id) {
+  if (id >= table.size()) table.resize(id + 1);
+  return table[id];
+}
+
+std::vector<std::string_view> fields_of(std::string_view bytes, size_t count) {
+  std::vector<std::string_view> fields = split(bytes, '\0');
+  fields.resize(count);
+  return fields;
+}
+
+}  // namespace
+
+Functions::Functions() : unknown_native_(&add(Layer::native, "?")), unknown_script_(&add(Layer::perl, "?")) {}
+
+Function& Functions::add(Layer layer, std::string_view name) {
+  Function& function = all_.emplace_back();
+  function.index = all_.size() - 1;
+  function.layer = layer;
+  function.name = name;
+  return function;
+}
+
+void Functions::define_native(const recording::Record& record) {
+  const std::vector<std::string_view> fields = fields_of(record.bytes, 4);
+  Function& function = add(Layer::native, fields[0]);
+  function.module = fields[1];
+  function.signature = fields[2];
+  function.aliases = fields[3];
+  function.has_stub = (record.word(0) & wire::NativeTraits::kNoStub) == 0;
+  place(native_, record.id) = &function;
+}
+
+void Functions::define_script(const recording::Record& record, ScriptIds& ids) {
+  if (record.word(0) >= wire::id(Layer::native)) return;
+  const Function*& known = scripts_[fmt::format("{} {} {}", record.word(0), record.word(1), record.bytes)];
+  if (known == nullptr) {
+    // A name may hold NULs; a file's name may not.
+    const size_t divide = std::min(record.bytes.rfind('\0'), record.bytes.size());
+    Function& function = add(static_cast<Layer>(record.word(0)), record.bytes.substr(0, divide));
+    function.file = record.bytes.substr(std::min(divide + 1, record.bytes.size()));
+    function.line = record.word(1);
+    known = &function;
+  }
+  place(ids, record.id) = known;
+}
+
+const Function& Functions::syscall(uint32_t number) {
+  const Function*& known = place(syscalls_, number % (2 * SYSCALL_32_BIT));
+  if (known == nullptr) {
+    Function& function = add(Layer::syscall, syscalls::name_of(number));
+    function.number = number;
+    known = &function;
+  }
+  return *known;
+}
+
+std::shared_ptr<ScriptIds> Functions::ids_of_image(uint64_t image) {
+  if (auto ids = images_[image].lock()) return ids;
+  if (image % 256 == 0) std::erase_if(images_, [](const auto& entry) { return entry.second.expired(); });
+  auto ids = std::make_shared<ScriptIds>();
+  images_[image] = ids;
+  return ids;
+}
+
+}  // namespace stratrace::stitch

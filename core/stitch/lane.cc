@@ -1,0 +1,165 @@
+#include "stitch/lane.h"
+
+#include <algorithm>
+
+namespace stratrace::stitch {
+namespace {
+
+bool is_native_at(const Frame& frame, uint32_t slot_tag) {
+  return frame.function->layer == Layer::native && wire::slot_tag(frame.position.address) == slot_tag;
+}
+
+}  // namespace
+
+std::vector<Frame> Lane::live_frames() const {
+  std::vector<Frame> live;
+  std::copy_if(frames_.begin(), frames_.end(), std::back_inserter(live), [](const Frame& frame) { return !frame.ended; });
+  return live;
+}
+
+void Lane::push(const Moment& now, const Frame& frame, Event entry) {
+  entry.function = frame.function;
+  (frame.function->is_script() ? scripts_ : machines_).push_back(frames_.size());
+  frames_.push_back({frame.function, now.time, frame.position});
+  now.sink.event(entry);
+}
+
+void Lane::pop(const Moment& now, std::string_view captures) {
+  const Frame& frame = frames_.back();
+  Event end = event(EventType::end, now);
+  --end.depth;
+  end.function = frame.function;
+  end.end = frame.end;
+  end.value = frame.value;
+  end.duration = now.time - frame.start;
+  end.captures = captures;
+  if (frame.ended && frame.function->is_script()) --ended_scripts_;
+  frames_.pop_back();
+  now.sink.event(end);
+}
+
+void Lane::settle(const Moment& now) {
+  while (!frames_.empty() && frames_.back().ended) pop(now);
+}
+
+void Lane::enter_script(const Moment& now, const Function& function, std::string_view task) {
+  if (ended_scripts_ != 0) flush_ended_scripts(now);
+  Event entry = event(EventType::entry, now);
+  entry.text = task;
+  push(now, {&function, 0, {}}, entry);
+}
+
+// A script function must not be drawn under one that has ended. The machine frames that hold up those ends
+// are suspended for an instant, and come back as inferred.
+void Lane::flush_ended_scripts(const Moment& now) {
+  std::vector<Frame> lifted;
+  while (ended_scripts_ != 0) {
+    if (Frame& top = frames_.back(); !top.ended) {
+      lifted.insert(lifted.begin(), top);
+      top.end = End::suspended;
+      machines_.pop_back();
+    }
+    pop(now);
+  }
+  settle(now);
+  inherit(now, lifted);
+}
+
+void Lane::end_script(const Moment& now, End end) {
+  if (scripts_.empty()) return;
+  Frame& frame = frames_[scripts_.back()];
+  scripts_.pop_back();
+  frame.ended = true;
+  frame.end = end;
+  ++ended_scripts_;
+  settle(now);
+}
+
+void Lane::enter_machine(const Moment& now, const Function& function, StackPosition position,
+                         std::span<const uint64_t> arguments, std::string_view captures) {
+  Event entry = event(EventType::entry, now);
+  entry.arguments = arguments;
+  entry.captures = captures;
+  push(now, {&function, 0, position}, entry);
+}
+
+void Lane::end_machine_frames(size_t keep, End end, std::optional<uint64_t> value) {
+  while (machines_.size() > keep) {
+    Frame& frame = frames_[machines_.back()];
+    machines_.pop_back();
+    frame.ended = true;
+    frame.end = machines_.size() == keep ? end : End::unwound;
+    if (machines_.size() == keep) frame.value = value;
+  }
+}
+
+bool Lane::is_on_top(uint32_t slot_tag) const { return !frames_.empty() && is_native_at(frames_.back(), slot_tag); }
+
+void Lane::return_native(const Moment& now, uint32_t slot_tag, uint64_t value) {
+  // There is no frame to find when setjmp returns for the second time.
+  for (size_t index = machines_.size(); index-- > 0;) {
+    if (!is_native_at(frames_[machines_[index]], slot_tag)) continue;
+    // A system call that is still open here did return; the kernel's report of that was lost.
+    if (index + 2 == machines_.size()) abandon_syscall(now);
+    end_machine_frames(index, End::returned, value);
+    return settle(now);
+  }
+}
+
+void Lane::cut_native(const Moment& now, End end) {
+  for (size_t index = machines_.size(); index-- > 0;) {
+    if (!frames_[machines_[index]].function->has_stub) continue;
+    end_machine_frames(index, end);
+    return settle(now);
+  }
+}
+
+void Lane::return_syscall(const Moment& now, uint64_t value, std::string_view captures) {
+  for (size_t index = machines_.size(); index-- > 0;) {
+    const size_t depth = machines_[index];
+    if (frames_[depth].function->layer != Layer::syscall) continue;
+    end_machine_frames(index, End::returned, value);
+    while (!frames_.empty() && frames_.back().ended) pop(now, frames_.size() == depth + 1 ? captures : "");
+    return;
+  }
+}
+
+void Lane::abandon_syscall(const Moment& now) {
+  if (machines_.empty() || frames_[machines_.back()].function->layer != Layer::syscall) return;
+  end_machine_frames(machines_.size() - 1, End::open);
+  settle(now);
+}
+
+void Lane::unwind_to(const Moment& now, StackPosition position, uint64_t reach) {
+  size_t keep = machines_.size();
+  for (; keep != 0; --keep) {
+    const StackPosition at = frames_[machines_[keep - 1]].position;
+    // The signal stack may lie anywhere, but its frames are always the inner ones.
+    const bool gone = at.on_signal_stack != position.on_signal_stack
+                          ? at.on_signal_stack
+                          : at.address < position.address && position.address - at.address <= reach;
+    if (!gone) break;
+  }
+  if (keep == machines_.size()) return;
+  end_machine_frames(keep, End::unwound);
+  settle(now);
+}
+
+void Lane::inherit(const Moment& now, const std::vector<Frame>& frames) {
+  for (const Frame& frame : frames) {
+    Event entry = event(EventType::entry, now);
+    entry.inferred = true;
+    push(now, frame, entry);
+  }
+}
+
+void Lane::close(const Moment& now) {
+  scripts_.clear();
+  machines_.clear();
+  while (!frames_.empty()) {
+    if (!frames_.back().ended) frames_.back().end = End::open;
+    pop(now);
+  }
+}
+
+}  // namespace stratrace::stitch

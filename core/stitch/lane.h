@@ -1,0 +1,87 @@
+// A lane: one call stack, with its script, native and system call frames in one nesting.
+//
+// Script frames and machine frames (native and system call) each end in order among themselves, but not
+// always with respect to each other: the native function that reports a sub's end is still running when it
+// does. So a frame that ends beneath a live one is only marked, and its end is emitted once it is on top.
+#pragma once
+
+#include <vector>
+
+#include "stitch/event.h"
+
+namespace stratrace::stitch {
+
+// A place on a machine stack.
+struct StackPosition {
+  uint64_t address = 0;
+  bool on_signal_stack = false;
+};
+
+struct Frame {
+  const Function* function;
+  uint64_t start;
+  StackPosition position;  // Of a native frame's return slot, or a system call's stack pointer.
+  bool ended = false;
+  End end = End::returned;
+  std::optional<uint64_t> value;
+};
+
+// Who and when: what each event takes from the record that causes it.
+struct Moment {
+  uint64_t time;
+  uint32_t pid;
+  uint32_t tid;
+  EventSink& sink;
+};
+
+class Lane {
+ public:
+  explicit Lane(uint64_t id) : id_(id) {}
+
+  [[nodiscard]] Event event(EventType type, const Moment& now) const {
+    return {type, now.time, now.pid, now.tid, id_, static_cast<uint32_t>(frames_.size())};
+  }
+  // The frames that have not ended, outermost first.
+  [[nodiscard]] std::vector<Frame> live_frames() const;
+  [[nodiscard]] bool is_empty() const { return frames_.empty(); }
+
+  void enter_script(const Moment& now, const Function& function, std::string_view task);
+  void end_script(const Moment& now, End end);
+
+  void enter_machine(const Moment& now, const Function& function, StackPosition position,
+                     std::span<const uint64_t> arguments, std::string_view captures = {});
+  // Whether a return from this slot would end the frame on top.
+  [[nodiscard]] bool is_on_top(uint32_t slot_tag) const;
+  void return_native(const Moment& now, uint32_t slot_tag, uint64_t value);
+  // Ends the innermost frame that has a stub.
+  void cut_native(const Moment& now, End end);
+  void return_syscall(const Moment& now, uint64_t value, std::string_view captures);
+  void abandon_syscall(const Moment& now);
+
+  // Control has reached `position` without returning: machine frames below it, to `reach` bytes, are unwound.
+  void unwind_to(const Moment& now, StackPosition position, uint64_t reach);
+
+  void inherit(const Moment& now, const std::vector<Frame>& frames);
+  // Ends every frame as open.
+  void close(const Moment& now);
+
+  // Where swapcontext will resume this lane.
+  uint64_t resume_address = 0;
+
+ private:
+  void push(const Moment& now, const Frame& frame, Event entry);
+  void pop(const Moment& now, std::string_view captures = {});
+  // Ends the innermost machine frames, leaving `keep` of them; all but the outermost end as unwound.
+  void end_machine_frames(size_t keep, End end, std::optional<uint64_t> value = {});
+  void settle(const Moment& now);
+  void flush_ended_scripts(const Moment& now);
+
+  uint64_t id_;
+  std::vector<Frame> frames_;
+  // The frames of each sort that have not ended, as indices into `frames_`.
+  std::vector<uint32_t> scripts_;
+  std::vector<uint32_t> machines_;
+  size_t ended_scripts_ = 0;
+};
+
+}  // namespace stratrace::stitch

@@ -1,0 +1,99 @@
+// The stitcher: blocks in, events out. It does no I/O, and treats a live trace and a recording alike.
+//
+// Each thread's records are queued until a watermark passes them, and are then released across threads in
+// order of time. A record acts on its thread's current lane (see lane.h).
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "stitch/functions.h"
+#include "stitch/lane.h"
+#include "stitch/record_queue.h"
+
+namespace stratrace::stitch {
+
+class Stitcher : public recording::BlockSink {
+ public:
+  explicit Stitcher(EventSink& sink) : sink_(sink) {}
+
+  void take(const recording::Block& block) override;
+  // Releases what is left, and ends every frame that is still open.
+  void finish();
+
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  using LanePointer = std::shared_ptr<Lane>;
+
+  struct Range {
+    uint64_t start = 0;
+    uint64_t end = 0;
+    [[nodiscard]] bool holds(uint64_t address) const { return address >= start && address < end; }
+  };
+
+  struct Context {
+    Range stack;
+    LanePointer lane;
+  };
+
+  // The lanes that can move between a process's threads.
+  struct Process {
+    std::map<uint64_t, LanePointer> fibers;  // By the adapter's key.
+    std::map<uint64_t, Context> contexts;    // By the end of the stack.
+    size_t threads = 0;
+  };
+
+  struct Thread {
+    uint32_t number = 0;
+    uint32_t pid = 0;
+    uint32_t tid = 0;
+    Process* process = nullptr;  // Null until its thread_start, and after its thread_end.
+    LanePointer own_lane;
+    LanePointer lane;
+    uint64_t fiber = 0;
+    std::shared_ptr<ScriptIds> script_ids = std::make_shared<ScriptIds>();
+    Range signal_stack;
+    std::string task;
+    std::optional<std::string> outputs;  // The next return's captures, less those that its entry took.
+    RecordQueue queue;
+  };
+
+  struct Inheritance {
+    std::vector<Frame> frames;
+    std::shared_ptr<ScriptIds> script_ids;
+    Range signal_stack;
+    uint64_t fiber;
+  };
+
+  void take_global(const recording::Record& record);
+  void release(uint64_t watermark);
+  void apply(Thread& thread, const recording::Record& record);
+  void apply_rare(Thread& thread, const recording::Record& record, const Moment& now);
+
+  void enter_script(Thread& thread, const recording::Record& record, const Moment& now);
+  void enter_native(Thread& thread, const recording::Record& record, const Moment& now);
+  void enter_syscall(Thread& thread, const recording::Record& record, const Moment& now);
+  void change_stack(Thread& thread, const recording::Record& record, const Moment& now);
+  void change_lane(Thread& thread, const recording::Record& record, const Moment& now);
+  void start_thread(Thread& thread, const recording::Record& record);
+  void end_thread(Thread& thread, const Moment& now);
+  void exec(Thread& thread, const recording::Record& record, const Moment& now);
+  void close_process(uint32_t pid, uint64_t time);
+  static void close_shared_lanes(Process& process, const Moment& now);
+
+  LanePointer new_lane() { return std::make_shared<Lane>(++last_lane_); }
+
+  EventSink& sink_;
+  recording::BlockDecoder decoder_;
+  Functions functions_;
+  std::map<uint32_t, Thread> threads_;
+  std::vector<Thread*> waiting_;  // Those with records in their queues.
+  std::unordered_map<uint32_t, Process> processes_;
+  std::map<uint64_t, Inheritance> forks_;
+  std::vector<std::string> notes_;
+  uint64_t last_lane_ = 0;
+  uint64_t time_ = 0;
+};
+
+}  // namespace stratrace::stitch

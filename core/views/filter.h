@@ -1,0 +1,73 @@
+// The VIEW options: which frames to show. The depths in what it passes on count
+// only what is shown.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "stitch/event.h"
+
+namespace stratrace::views {
+
+struct FilterOptions {
+  std::vector<std::string> under;
+  std::vector<std::string> hide;
+  std::vector<uint32_t> pids;
+  std::vector<uint32_t> tids;
+  uint64_t slower_than = 0;
+  uint32_t depth = ~0U;
+  uint64_t since = 0;
+  uint64_t until = ~uint64_t{0};
+
+  bool operator==(const FilterOptions&) const = default;
+};
+
+class Filter : public stitch::EventSink {
+ public:
+  Filter(FilterOptions options, stitch::EventSink& next) : options_(std::move(options)), next_(next) {}
+
+  void begin(uint64_t wall_clock_at_start) override { next_.begin(wall_clock_at_start); }
+  void event(const stitch::Event& event) override;
+  void tick(uint64_t time) override;
+  void finish() override { next_.finish(); }
+
+  // Whether any function matched --under.
+  [[nodiscard]] bool found_under() const { return found_under_; }
+
+ private:
+  // An entry that is not yet known to be slow.
+  struct Held {
+    stitch::Event entry;
+    std::vector<uint64_t> arguments;
+    std::string captures;
+    std::string text;
+  };
+  struct Open {
+    bool kept;
+    bool under;
+  };
+  struct Lane {
+    std::vector<Open> frames;
+    uint32_t kept = 0;       // How many of them pass, leaving --slower-than aside.
+    std::vector<Held> held;  // The innermost of those.
+  };
+  struct Verdict {
+    bool known = false;
+    bool under = false;
+    bool hidden = false;
+  };
+
+  void enter(Lane& lane, const stitch::Event& event);
+  void leave(Lane& lane, const stitch::Event& event);
+  void release_slow(Lane& lane, uint64_t now);
+  void pass(stitch::Event event, uint32_t depth);
+  Verdict judge(const stitch::Function& function);
+
+  FilterOptions options_;
+  stitch::EventSink& next_;
+  std::unordered_map<uint64_t, Lane> lanes_;
+  std::vector<Verdict> verdicts_;
+  bool found_under_ = false;
+};
+
+}  // namespace stratrace::views

@@ -1,0 +1,85 @@
+#include "views/values.h"
+
+#include <fmt/format.h>
+
+#include "syscalls/constants.h"
+#include "wire/signature.h"
+
+namespace stratrace::views {
+namespace {
+
+using wire::ValueType;
+
+template <typename T>
+Value number(uint64_t word) {
+  return {Value::Form::number, fmt::to_string(static_cast<T>(word))};
+}
+
+Value address(uint64_t word) { return {Value::Form::symbol, word == 0 ? "NULL" : fmt::format("{:#x}", word)}; }
+
+// A register whose type is not known: what looks like an address is shown as one.
+Value untyped(uint64_t word) {
+  const bool small = word < (uint64_t{1} << 31) || word >= static_cast<uint64_t>(int64_t{INT32_MIN});
+  return small ? number<int64_t>(word) : address(word);
+}
+
+std::optional<Value> typed(ValueType type, uint64_t word) {
+  switch (type) {
+    case ValueType::uint8: return number<uint32_t>(word & 0xff);
+    case ValueType::uint16: return number<uint16_t>(word);
+    case ValueType::int32: return number<int32_t>(word);
+    case ValueType::uint32: return number<uint32_t>(word);
+    case ValueType::int64: return number<int64_t>(word);
+    case ValueType::uint64: return number<uint64_t>(word);
+    case ValueType::pointer: return address(word);
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::vector<Value> arguments_of(const stitch::Event& entry) {
+  const stitch::Function& function = *entry.function;
+  if (function.layer == wire::Layer::syscall) return syscalls::decode_arguments(function.number, entry.arguments, entry.captures);
+  std::vector<Value> values;
+  values.reserve(wire::kArgumentRegisters + 1);
+  if (function.signature.empty()) {
+    for (const uint64_t word : entry.arguments) values.push_back(untyped(word));
+    return values;
+  }
+  size_t next = 0;
+  for (const char letter : std::string_view(function.signature).substr(1)) {
+    const auto type = static_cast<ValueType>(letter);
+    if (type == ValueType::more || (type != ValueType::hidden && next == entry.arguments.size())) {
+      values.push_back({Value::Form::symbol, "..."});
+      break;
+    }
+    const std::optional<Value> value = type == ValueType::hidden ? std::nullopt : typed(type, entry.arguments[next++]);
+    values.push_back(value.value_or(Value{Value::Form::symbol, "?"}));
+  }
+  return values;
+}
+
+Result result_of(const stitch::Event& end) {
+  const stitch::Function& function = *end.function;
+  if (!end.value) return {};
+  if (function.layer != wire::Layer::syscall) {
+    return {function.signature.empty() ? untyped(*end.value) : typed(static_cast<ValueType>(function.signature[0]), *end.value), {}, {}};
+  }
+  const auto result = static_cast<int64_t>(*end.value);
+  const int error = syscalls::error_of(result);
+  return {error != 0 ? number<int64_t>(-1) : syscalls::decode_result(function.number, result),
+          error != 0 ? syscalls::errno_name(error) : "", syscalls::decode_outputs(function.number, result, end.captures)};
+}
+
+std::string_view name_of(wire::Layer layer) {
+  constexpr std::string_view kNames[] = {"perl", "python", "ruby", "native", "syscall", "kernel"};
+  return kNames[wire::id(layer)];
+}
+
+std::string_view name_of(wire::End end) {
+  constexpr std::string_view kNames[] = {"returned", "unwound", "suspended", "replaced", "open"};
+  return kNames[wire::id(end)];
+}
+
+}  // namespace stratrace::views

@@ -1,0 +1,45 @@
+// The interface between the agent and an interpreter's adapter.
+//
+// An adapter is a shared library that exports two symbols:
+//
+//   stratrace_adapter_abi     a string naming the interpreter builds it fits; the tracer reads it from the
+//                             file, so a mismatched adapter is never loaded
+//   stratrace_adapter_start   called on entry to the interpreter's start function, with its first argument
+//
+// An adapter calls leave() exactly once for each enter(), innermost first within a lane.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "wire/record.h"
+
+// Leads every adapter's ABI string. It changes whenever AgentApi does.
+#define STRATRACE_ADAPTER_INTERFACE "stratrace-1 "
+
+namespace stratrace::wire {
+
+using FunctionId = uint32_t;
+inline constexpr FunctionId kNotTraced = 0;
+
+struct AgentApi {
+  // These are the hot path: no lock, no system call, and safe in a signal handler.
+  void (*enter)(FunctionId function);
+  void (*leave)(End end);
+
+  // The id for a function, or kNotTraced if the user left it out. `name` is UTF-8. Slow: cache the result.
+  FunctionId (*define)(Layer layer, std::string_view name, std::string_view file, uint32_t line);
+  void (*lane)(LaneChange change, uint64_t key);
+  void (*mark)(Mark mark, std::string_view text);
+  void (*lost)(Loss loss, uint64_t count);
+  // Adds a closing line about something that this adapter cannot see.
+  void (*unseen)(std::string_view message);
+  // Runs `work` with signals held and the thread's native calls and system calls unreported.
+  void (*quietly)(void (*work)(void*), void* argument);
+
+  bool ruby_blocks;
+};
+
+using AdapterStart = void (*)(const AgentApi* agent, void* first_argument);
+
+}  // namespace stratrace::wire

@@ -1,0 +1,127 @@
+// The record: the unit that rings, the collector, recordings and the stitcher all share.
+//
+// A record is a 32-bit header, a time, up to 14 words and, optionally, bytes. In a ring it is
+//
+//     word 0    header | low 32 bits of the clock << 32
+//     word 1..  the words
+//
+// so a script entry takes 8 bytes. A `clock` record gives the high half of the time whenever that changes.
+// A header whose count is `kLongForm` is followed by one word, `words | bytes << 32`, then the words, then
+// the bytes padded to a multiple of 8.
+//
+// The numbers in this file are part of the recording format.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace stratrace::wire {
+
+enum class Kind : uint8_t {
+  // id: script function.
+  script_entry = 1,
+  // id: End. Ends the lane's innermost script frame.
+  script_end = 2,
+  // id: script function, unique within its image. words: Layer, line. bytes: name, NUL, file.
+  script_name = 3,
+  // id: native function. words: address of the return slot | kTailCall, then the arguments.
+  native_entry = 4,
+  // id: slot_tag() of the return slot. words: the value.
+  native_return = 5,
+  // id: End. The innermost native frame that has a stub will never return.
+  native_cut = 6,
+  // id: native function. Control passed through code that is not entered by a call.
+  native_point = 7,
+  // id: number. words: stack pointer, then the arguments. bytes: captures.
+  syscall_entry = 8,
+  // id: number. words: the result. bytes: captures.
+  syscall_return = 9,
+  // id: LaneChange. words: the lane's key; 0 is the thread's own lane.
+  lane = 10,
+  // id: StackChange.
+  stack = 11,
+  // The thread is forking; the child's thread_start names the same token. words: token.
+  fork = 12,
+  // id: Mark. bytes: text.
+  mark = 13,
+  // id: Loss. words: count.
+  lost = 14,
+  // The agent has turned itself off in this process, so the frames it opened will not be seen to end.
+  agent_left = 15,
+
+  // From the agent to the collector; never in a recording.
+  clock = 16,   // words: high half of the clock.
+  forked = 17,  // words: the child's pid.
+  unseen = 18,  // id: Unseen. bytes: what it concerns.
+
+  // Written by the tracer.
+  select = 20,        // Following records belong to this thread. words: thread number.
+  thread_start = 21,  // words: pid, tid, fork token or 0.
+  thread_end = 22,
+  exec = 23,         // bytes: the arguments, NUL-separated. Without BPF, it comes from the agent.
+  image = 24,        // The thread's script ids are those of this image. words: image number.
+  module = 25,       // words: image number, load bias, start, end. bytes: path, NUL, build id.
+  native_name = 26,  // id: native function. words: NativeTraits. bytes: name, module, signature, aliases.
+  note = 27,         // bytes: one thing that the run could not see.
+  watermark = 28,    // No later record has an earlier time.
+  plan = 29,         // words: wall clock at time 0. bytes: NUL-separated `key=value` settings.
+};
+
+enum class Layer : uint8_t { perl, python, ruby, native, syscall, kernel };
+enum class End : uint8_t { returned, unwound, suspended, replaced, open };
+enum class LaneChange : uint8_t { switched, finished };
+
+enum class StackChange : uint8_t {
+  jumped,        // longjmp or a context switch. words: the new stack pointer.
+  suspended,     // swapcontext. words: the stack pointer at which this lane will resume.
+  context_made,  // makecontext. words: start and end of its stack.
+  signal_stack,  // sigaltstack. words: start and end.
+};
+
+enum class Mark : uint8_t {
+  plain_program,  // The image holds no interpreter, so it has no start-up to fold.
+  script_start,   // The interpreter's own start-up is over.
+  task,           // The next script entry is a step of the named task.
+};
+
+enum class Loss : uint8_t { kernel_buffer_full, ring_damaged, no_stub, script_too_deep };
+
+enum class Unseen : uint8_t {
+  static_program,
+  privileged_program,
+  foreign_program,
+  unreadable_program,
+  tracer_unreachable,
+  nested_tracer,
+  too_many_functions,
+  adapter_limit,  // The bytes are the whole message.
+};
+
+struct NativeTraits {
+  static constexpr uint64_t kNoStub = 1;
+};
+
+inline constexpr unsigned kCountShift = 5;
+inline constexpr unsigned kIdShift = 9;
+inline constexpr uint32_t kMaxId = (1U << (32 - kIdShift)) - 1;
+inline constexpr uint32_t kLongForm = 15;
+inline constexpr size_t kMaxWords = 14;
+inline constexpr size_t kMaxBytes = 8448;
+inline constexpr size_t kMaxRecordSize = 16 + kMaxWords * 8 + kMaxBytes;
+inline constexpr uint64_t kTailCall = 1;
+
+constexpr uint32_t header(Kind kind, uint32_t id = 0, size_t count = 0) {
+  return static_cast<uint32_t>(kind) | static_cast<uint32_t>(count) << kCountShift | id << kIdShift;
+}
+constexpr Kind kind_of(uint32_t header) { return static_cast<Kind>(header & 31); }
+constexpr uint32_t count_of(uint32_t header) { return header >> kCountShift & 15; }
+constexpr uint32_t id_of(uint32_t header) { return header >> kIdShift; }
+constexpr uint32_t slot_tag(uint64_t return_slot) { return return_slot >> 3 & kMaxId; }
+constexpr size_t padded(size_t bytes) { return (bytes + 7) & ~size_t{7}; }
+
+template <typename Enum>
+constexpr uint32_t id(Enum value) {
+  return static_cast<uint32_t>(value);
+}
+
+}  // namespace stratrace::wire

@@ -1,0 +1,17 @@
+// Facts about the processor and its ABI that more than one component needs.
+#pragma once
+
+#include <elf.h>
+
+#include <cstdint>
+#include <string_view>
+
+namespace stratrace::machine {
+
+inline constexpr uint16_t kElfMachine = EM_X86_64;
+inline constexpr unsigned kDwarfStackPointer = 7;
+inline constexpr std::string_view kLoaderName = "ld-linux-x86-64.so.2";
+
+inline uint64_t cycle_counter() { return __builtin_ia32_rdtsc(); }
+
+}  // namespace stratrace::machine

@@ -1,0 +1,33 @@
+/* For the kernel programs: a system call's registers. */
+#pragma once
+
+/* The kernel's layout, which is part of its ABI. */
+struct pt_regs {
+  unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+};
+
+struct thread_info {
+  unsigned status;
+} __attribute__((preserve_access_index));
+
+enum { SYSCALL_EXECVE = 59 };
+
+/* The stack pointer, then the six arguments. */
+static __always_inline void read_syscall_words(const struct pt_regs* regs, __u64* words) {
+  words[0] = regs->sp;
+  words[1] = regs->di;
+  words[2] = regs->si;
+  words[3] = regs->dx;
+  words[4] = regs->r10;
+  words[5] = regs->r8;
+  words[6] = regs->r9;
+}
+
+static __always_inline int is_own_syscall(const struct pt_regs* regs) {
+  return (regs->r12 ^ regs->ip) == OWN_SYSCALL_MARK;
+}
+
+static __always_inline int is_32_bit_syscall(const struct thread_info* thread) {
+  const unsigned ts_compat = 2;
+  return (thread->status & ts_compat) != 0;
+}

@@ -1,0 +1,55 @@
+#include "patcher/idioms.h"
+
+namespace stratrace::patcher {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view kSyscall = "\x0f\x05";
+// ror $17, %r8; xor %fs:0x30, %r8: glibc decoding the stack pointer that setjmp saved.
+constexpr std::string_view kDecodeStackPointer = "\x49\xc1\xc8\x11\x64\x4c\x33\x04\x25\x30\0\0\0"sv;
+
+}  // namespace
+
+bool may_have_syscalls(const std::vector<elf::Segment>& segments) {
+  return !CodeMap::find_bytes(segments, kSyscall).empty();
+}
+
+std::vector<uint64_t> find_syscalls(CodeMap& code) {
+  std::vector<uint64_t> found = CodeMap::find_bytes(code.segments(), kSyscall);
+  std::erase_if(found, [&](uint64_t address) {
+    const Instruction* in = code.covering(address);
+    return in == nullptr || in->address != address;
+  });
+  return found;
+}
+
+std::vector<uint64_t> find_longjmp_switches(CodeMap& code) {
+  std::vector<uint64_t> found;
+  for (const uint64_t address : CodeMap::find_bytes(code.segments(), kDecodeStackPointer)) {
+    const std::vector<uint64_t> switches = find_stack_switches(code, address);
+    found.insert(found.end(), switches.begin(), switches.end());
+  }
+  return found;
+}
+
+std::vector<uint64_t> find_stack_switches(CodeMap& code, uint64_t function) {
+  std::vector<uint64_t> found;
+  for (const Instruction& in : code.function_at(function)) {
+    if (in.sets_stack_pointer) found.push_back(in.end());
+  }
+  return found;
+}
+
+std::optional<std::vector<uint64_t>> find_returns(CodeMap& code, uint64_t function) {
+  const Instructions instructions = code.function_at(function);
+  std::vector<uint64_t> found;
+  for (const Instruction& in : instructions) {
+    const bool leaves = in.is_direct_jump() && (in.target < function || in.target >= instructions.back().end());
+    if (leaves || in.flow == Flow::indirect_jump) return std::nullopt;
+    if (in.flow == Flow::ret) found.push_back(in.address);
+  }
+  return found;
+}
+
+}  // namespace stratrace::patcher

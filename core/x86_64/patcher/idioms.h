@@ -1,0 +1,20 @@
+// Finding the instructions that matter, where no symbol marks them.
+#pragma once
+
+#include "patcher/code_map.h"
+
+namespace stratrace::patcher {
+
+// A cheap test that spares most modules from being decoded.
+bool may_have_syscalls(const std::vector<elf::Segment>& segments);
+std::vector<uint64_t> find_syscalls(CodeMap& code);
+
+// The instructions that follow a change of stack in glibc's longjmp, in all its variants.
+std::vector<uint64_t> find_longjmp_switches(CodeMap& code);
+// The same within one function, such as setcontext.
+std::vector<uint64_t> find_stack_switches(CodeMap& code, uint64_t function);
+
+// A function's `ret` instructions, or nothing if it can also leave by a jump.
+std::optional<std::vector<uint64_t>> find_returns(CodeMap& code, uint64_t function);
+
+}  // namespace stratrace::patcher

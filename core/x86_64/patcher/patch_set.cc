@@ -1,0 +1,218 @@
+#include "patcher/patch_set.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace stratrace::patcher {
+namespace {
+
+// At one address: what must see the caller's own frame, the probe, other hooks, and last what stands for the
+// instruction itself.
+int turn_of(const Action& action) {
+  if (action.type != Action::Type::hook) return action.type == Action::Type::call ? 1 : 3;
+  switch (static_cast<wire::Hook>(action.value)) {
+    case wire::Hook::real_caller: return 0;
+    case wire::Hook::call_in_place:
+    case wire::Hook::point: return 1;
+    default: return 2;
+  }
+}
+
+}  // namespace
+
+// Writes trampolines. Every instruction it emits has one size whatever the addresses, so a first pass with no
+// placement finds the labels for all later ones.
+//
+// The trampolines open with the gates' addresses and close with a pool of 64-bit constants. The code must
+// agree with the frames in gates/gates.h.
+class Assembler {
+ public:
+  using Labels = std::map<uint64_t, PatchSet::Label>;
+
+  // `found` receives the labels, on the first pass.
+  Assembler(const PatchSet& set, const Placement& placement, Labels* found)
+      : set_(set), placement_(placement), found_(found) {
+    code_.reserve(set.size_);
+  }
+
+  Assembly run() {
+    code_.append(reinterpret_cast<const char*>(&placement_.gates), sizeof placement_.gates);
+    for (const auto& [start, window] : set_.layout_.windows()) emit_window(window);
+    align(8);
+    for (const auto& [operand, value] : constants_) {
+      point_at(operand, operand + 4, placement_.trampolines + code_.size());
+      append(value);
+    }
+    std::sort(patches_.begin(), patches_.end(), [](const auto& a, const auto& b) { return a.address < b.address; });
+    return {std::move(patches_), std::move(code_)};
+  }
+
+ private:
+  void emit_window(const Window& window) {
+    align(16);
+    const uint64_t trampoline = placement_.trampolines + code_.size();
+    if (window.relay) patch(window.start(), 0xeb, kShortJumpSize, loaded(*window.relay));
+    patch(window.relay.value_or(window.start()), 0xe9, kJumpSize, trampoline);
+    for (const Instruction& in : window.instructions) emit_instruction(in);
+    const Instruction& last = window.instructions.back();
+    if (!last.is_call()) branch({0xe9}, loaded(last.end()));
+  }
+
+  void emit_instruction(const Instruction& in) {
+    PatchSet::Label label{offset(), offset()};
+    bool replaced = false;
+    if (const auto actions = set_.actions_.find(in.address); actions != set_.actions_.end()) {
+      for (const Action& action : actions->second) {
+        emit_action(action, in);
+        replaced |= action.type == Action::Type::ret || action.type == Action::Type::syscall;
+        if (!replaced) label.body = offset();
+      }
+    }
+    if (found_ != nullptr) found_->emplace_hint(found_->end(), in.address, label);
+    if (!replaced) emit_moved(in);
+  }
+
+  void emit_action(const Action& action, const Instruction& in) {
+    switch (action.type) {
+      case Action::Type::call:
+        emit_call(action.value);
+        break;
+      case Action::Type::hook: call_agent(offsetof(wire::Gates, hook), action.value, in); break;
+      case Action::Type::ret: through_gate({0xff, 0x25}, offsetof(wire::Gates, exit)); break;
+      case Action::Type::syscall: emit_syscall(in); break;
+    }
+  }
+
+  void emit_call(uint32_t header) {
+    constexpr size_t kSize = 6 + 5 + 6;
+    push_constant(placement_.trampolines + code_.size() + kSize);  // The body, which follows.
+    push_immediate(header);
+    through_gate({0xff, 0x25}, offsetof(wire::Gates, entry));
+  }
+
+  // The agent answers in rcx, which a system call destroys anyway.
+  void emit_syscall(const Instruction& in) {
+    call_agent(offsetof(wire::Gates, syscall), Action::hook(wire::Hook::syscall).value, in);
+    const size_t start = code_.size();
+    bytes({0xe3, 0,      // jrcxz done
+           0xe2, 4,      // loop  1f
+           0x0f, 0x05,   // syscall
+           0xeb, 0,      // jmp   done
+           0x0f, 0x05});  // 1: syscall
+    call_agent(offsetof(wire::Gates, syscall), Action::hook(wire::Hook::after_syscall).value, in);
+    for (const size_t operand : {start + 1, start + 7}) code_[operand] = static_cast<char>(code_.size() - operand - 1);
+  }
+
+  void call_agent(size_t gate, uint32_t request, const Instruction& in) {
+    bytes({0x48, 0x8d, 0x64, 0x24, 0x80});  // lea -128(%rsp), %rsp: the red zone may be in use
+    push_constant(loaded(in.address) + 1);  // Unwinders look one byte before a return address.
+    push_immediate(request);
+    through_gate({0xff, 0x15}, gate);
+    bytes({0x48, 0x8d, 0xa4, 0x24, 0x90, 0, 0, 0});  // lea 144(%rsp), %rsp
+  }
+
+  void emit_moved(const Instruction& in) {
+    // A call keeps its return address, for the sake of unwinders and of callees that read it.
+    if (in.is_call()) push_constant(loaded(in.end()));
+    const uint8_t short_opcode = in.size >= 2 ? in.bytes[in.size - 2] : 0;
+    switch (in.flow) {
+      case Flow::call:
+      case Flow::jump: return branch({0xe9}, destination(in));
+      case Flow::conditional_jump: {
+        const uint8_t opcode = in.size >= 6 ? in.bytes[in.size - 5] : short_opcode;
+        return branch({0x0f, static_cast<uint8_t>(0x80 | (opcode & 15))}, destination(in));
+      }
+      case Flow::counted_jump:
+        code_.append(reinterpret_cast<const char*>(in.bytes), in.size - 1);
+        bytes({2, 0xeb, kJumpSize});
+        return branch({0xe9}, destination(in));
+      default: break;
+    }
+    const size_t start = code_.size();
+    code_.append(reinterpret_cast<const char*>(in.bytes), in.size);
+    if (in.flow == Flow::indirect_call) code_[start + in.modrm_offset] ^= (2 ^ 4) << 3;  // call becomes jmp
+    if (in.rip_offset != 0) point_at(start + in.rip_offset, code_.size(), loaded(in.target));
+  }
+
+  [[nodiscard]] uint64_t destination(const Instruction& in) const {
+    const auto label = set_.labels_.find(in.target);
+    if (label == set_.labels_.end()) return loaded(in.target);
+    return placement_.trampolines + (set_.loops_.contains(in.address) ? label->second.body : label->second.start);
+  }
+
+  void patch(uint64_t address, uint8_t opcode, uint8_t size, uint64_t target) {
+    wire::Patch& made = patches_.emplace_back(wire::Patch{loaded(address), size, {}, {opcode}});
+    std::memcpy(made.original, set_.code_.bytes_from(address).data(), size);
+    const uint64_t displacement = target - made.address - size;
+    std::memcpy(made.replacement + 1, &displacement, size - 1);
+  }
+
+  void push_constant(uint64_t value) {
+    bytes({0xff, 0x35});
+    constants_.emplace_back(code_.size(), value);
+    append(uint32_t{0});
+  }
+  void push_immediate(uint32_t value) {
+    bytes({0x68});
+    append(value);
+  }
+  void through_gate(std::initializer_list<uint8_t> opcode, size_t gate) { branch(opcode, placement_.trampolines + gate); }
+  void branch(std::initializer_list<uint8_t> opcode, uint64_t target) {
+    bytes(opcode);
+    append(uint32_t{0});
+    point_at(code_.size() - 4, code_.size(), target);
+  }
+  // Sets the displacement at `operand`, in the instruction that ends at `end`.
+  void point_at(size_t operand, size_t end, uint64_t target) {
+    const auto displacement = static_cast<uint32_t>(target - (placement_.trampolines + end));
+    std::memcpy(&code_[operand], &displacement, sizeof displacement);
+  }
+
+  void bytes(std::initializer_list<uint8_t> values) { code_.append(values.begin(), values.end()); }
+  template <typename T>
+  void append(T value) {
+    code_.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  void align(size_t unit) { code_.append((unit - code_.size() % unit) % unit, '\xcc'); }
+  [[nodiscard]] uint32_t offset() const { return code_.size(); }
+  [[nodiscard]] uint64_t loaded(uint64_t address) const { return placement_.load_bias + address; }
+
+  const PatchSet& set_;
+  const Placement& placement_;
+  Labels* found_;
+  std::string code_;
+  std::vector<std::pair<size_t, uint64_t>> constants_;
+  std::vector<wire::Patch> patches_;
+};
+
+PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable)
+    : code_(code), actions_(std::move(actions)), layout_(code, std::move(untouchable)) {
+  std::set<uint64_t> addresses;
+  std::map<uint64_t, uint64_t> loop_targets;
+  for (auto& [address, list] : actions_) {
+    std::sort(list.begin(), list.end(), [](const Action& a, const Action& b) { return turn_of(a) < turn_of(b); });
+    addresses.insert(addresses.end(), address);
+    const Instructions function = code.function_at(address);
+    if (function.empty() || function.front().address != address) continue;
+    for (const Instruction& in : function) {
+      if (!in.is_direct_jump() || in.target != address) continue;
+      loop_targets[in.address] = address;
+      loops_.insert(in.address);
+    }
+  }
+  addresses.insert(loops_.begin(), loops_.end());
+  for (const uint64_t address : layout_.move(addresses)) {
+    // A loop that cannot be redirected would count each turn as a call.
+    const auto loop = loop_targets.find(address);
+    for (const uint64_t dropped : {address, loop == loop_targets.end() ? address : loop->second}) {
+      refused_.insert(actions_.extract(dropped));
+    }
+  }
+  Assembler::Labels labels;
+  size_ = Assembler(*this, {}, &labels).run().trampolines.size();
+  labels_ = std::move(labels);
+}
+
+Assembly PatchSet::assemble(const Placement& placement) const { return Assembler(*this, placement, nullptr).run(); }
+
+}  // namespace stratrace::patcher

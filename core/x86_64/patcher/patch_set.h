@@ -1,0 +1,71 @@
+// A module's hooks, laid out once and then assembled for each process that loads the module.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "patcher/layout.h"
+#include "wire/control.h"
+
+namespace stratrace::patcher {
+
+// Something to do at an instruction.
+struct Action {
+  enum class Type : uint8_t {
+    call,     // Report the call, and have it return through a stub. `value` is the entry record's header.
+    hook,     // Call the agent. `value` is its request.
+    ret,      // Report a return. The instruction is a `ret`.
+    syscall,  // Have the agent make the call. The instruction is a `syscall`.
+  };
+  Type type;
+  uint32_t value = 0;
+
+  static Action hook(wire::Hook hook, uint32_t argument = 0) {
+    return {Type::hook, static_cast<uint32_t>(hook) | argument << 8};
+  }
+};
+
+using Actions = std::map<uint64_t, std::vector<Action>>;
+
+struct Placement {
+  uint64_t load_bias = 0;
+  uint64_t trampolines = 0;
+  wire::Gates gates{};
+};
+
+struct Assembly {
+  std::vector<wire::Patch> patches;  // In order of address.
+  std::string trampolines;
+};
+
+class PatchSet {
+ public:
+  // `code` must outlive this.
+  PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable);
+
+  // The actions that were dropped, because there is no safe way to patch them in.
+  [[nodiscard]] const Actions& refused() const { return refused_; }
+  [[nodiscard]] bool empty() const { return layout_.windows().empty(); }
+  [[nodiscard]] size_t trampolines_size() const { return size_; }
+
+  [[nodiscard]] Assembly assemble(const Placement& placement) const;
+
+ private:
+  friend class Assembler;
+
+  // Where a moved instruction lies in the trampolines: with its actions, and past those that mark a call.
+  struct Label {
+    uint32_t start;
+    uint32_t body;
+  };
+
+  CodeMap& code_;
+  Actions actions_;
+  Layout layout_;
+  Actions refused_;
+  std::set<uint64_t> loops_;  // Jumps back to the start of their own function, which are not calls.
+  std::map<uint64_t, Label> labels_;
+  size_t size_ = 0;
+};
+
+}  // namespace stratrace::patcher

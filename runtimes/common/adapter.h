@@ -1,0 +1,34 @@
+// What every adapter shares.
+#pragma once
+
+#include "wire/adapter.h"
+#include "wire/short_text.h"
+
+// Defines the two symbols that an adapter exports. `abi` is a string constant; `start` takes the first argument
+// of the interpreter's start function.
+#define STRATRACE_ADAPTER(abi, start)                                                          \
+  extern "C" [[gnu::visibility("default")]] constexpr auto stratrace_adapter_abi =             \
+      (stratrace::ShortText<96>() << STRATRACE_ADAPTER_INTERFACE << (abi).view()).characters();     \
+  extern "C" [[gnu::visibility("default")]] void stratrace_adapter_start(                      \
+      const stratrace::wire::AgentApi* api, void* first_argument) {                            \
+    stratrace::agent = *api;                                                                   \
+    (start)(first_argument);                                                                   \
+  }
+
+namespace stratrace {
+
+using wire::End;
+using wire::FunctionId;
+using wire::kNotTraced;
+
+inline wire::AgentApi agent;
+
+// Runs `work` as the tracer's own: whatever it calls stays out of the trace. It costs two system calls.
+template <typename Work>
+void quietly(Work work) {
+  agent.quietly([](void* argument) { (*static_cast<Work*>(argument))(); }, &work);
+}
+
+using Name = ShortText<1024>;
+
+}  // namespace stratrace

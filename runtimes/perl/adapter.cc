@@ -1,0 +1,158 @@
+// The Perl adapter. It wraps the ops that enter subs, and the run loop; frames.h says how frames end.
+#include <utility>
+
+#include "perl/files.h"
+#include "perl/frames.h"
+#include "perl/subs.h"
+
+namespace stratrace::perl {
+namespace {
+
+runops_proc_t real_run_loop;
+
+// `goto` unwinds the old frame and runs an XS sub in one step. To get between the two, the XS sub's body is
+// diverted for that instant.
+__thread struct {
+  CV* target;
+  XSUBADDR_t body;  // Not null while the diversion is in place.
+} going_to;
+
+void run_goto_target(pTHX_ CV* sub) {
+  const XSUBADDR_t body = CvXSUB(sub) = std::exchange(going_to.body, nullptr);
+  bracket(aTHX_ id_of(aTHX_ sub), [&] { body(aTHX_ sub); });
+}
+
+void divert_goto() {
+  CV* target = std::exchange(going_to.target, nullptr);
+  if (target != nullptr && going_to.body == nullptr) going_to.body = std::exchange(CvXSUB(target), run_goto_target);
+}
+
+// How the current context is being left, while its part of the save stack is unwound.
+inline End how_leaving(pTHX_ const PERL_CONTEXT& context, const OP* last_op) {
+  if (PL_op == last_op) return End::returned;
+  if (PL_op == nullptr) return End::unwound;
+  if (PL_op->op_type == OP_RETURN && (context.blk_u16 & kLeavingByReturn) != 0) return End::returned;
+  return PL_op->op_type == OP_GOTO && (context.blk_u16 & kLeavingByGoto) != 0 ? End::replaced : End::unwound;
+}
+
+void close_sub(pTHX_ void* /*unused*/) {
+  const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
+  const bool is_sub = context != nullptr && CxTYPE(context) == CXt_SUB && context->blk_sub.cv != nullptr;
+  const End end = is_sub ? how_leaving(aTHX_ *context, CvROOT(context->blk_sub.cv)) : End::unwound;
+  agent.leave(end);
+  if (UNLIKELY(end == End::replaced)) divert_goto();
+}
+
+inline void open_sub(pTHX_ CV* sub) {
+  const FunctionId id = id_of(aTHX_ sub);
+  if (id == kNotTraced) return;
+  push_closer(aTHX_ close_sub);
+  agent.enter(id);
+}
+
+OP* enter_sub(pTHX) {
+  note_script_start();
+  // As entersub itself does, take the usual cases first.
+  SV* operand = *PL_stack_sp;
+  if (LIKELY(operand != nullptr)) {
+    if ((SvFLAGS(operand) & (SVf_ROK | SVs_GMG)) == SVf_ROK && !SvOBJECT(SvRV(operand))) {
+      operand = SvRV(operand);
+    } else if (SvTYPE(operand) == SVt_PVGV && isGV_with_GP(operand)) {
+      operand = MUTABLE_SV(GvCVu(MUTABLE_GV(operand)));
+    }
+  }
+  const bool plain = operand != nullptr && SvTYPE(operand) == SVt_PVCV && CvROOT(MUTABLE_CV(operand)) != nullptr;
+  CV* sub = LIKELY(plain) ? MUTABLE_CV(operand) : resolve_callee(aTHX);
+
+  // Under the debugger, DB::sub is what gets called.
+  const bool debugged = (PL_op->op_private & OPpENTERSUB_DB) != 0 && GvCV(PL_DBsub) != nullptr;
+  if (sub != nullptr && CvISXSUB(sub) && (!debugged || CvNODEBUG(sub))) {
+    OP* next = nullptr;
+    bracket(aTHX_ id_of(aTHX_ sub), [&] { next = real_op[OP_ENTERSUB](aTHX); });
+    return next;
+  }
+  const I32 depth = cxstack_ix;
+  OP* next = real_op[OP_ENTERSUB](aTHX);
+  if (LIKELY(cxstack_ix > depth && CxTYPE(CX_CUR()) == CXt_SUB)) open_sub(aTHX_ CX_CUR()->blk_sub.cv);
+  return next;
+}
+
+OP* return_from_sub(pTHX) {
+  PERL_CONTEXT* context = current_sub_context(aTHX);
+  if (context != nullptr && CxTYPE(context) == CXt_SUB) context->blk_u16 |= kLeavingByReturn;
+  return real_op[OP_RETURN](aTHX);
+}
+
+OP* go_to(pTHX) {
+  if ((PL_op->op_flags & OPf_STACKED) == 0) return real_op[OP_GOTO](aTHX);
+  if (SvGMAGICAL(*PL_stack_sp)) replace_operand(aTHX_ sv_mortalcopy(*PL_stack_sp));
+  const SV* operand = *PL_stack_sp;
+  PERL_CONTEXT* context = current_sub_context(aTHX);
+  if (!SvROK(operand) || SvTYPE(SvRV(operand)) != SVt_PVCV || context == nullptr || CxTYPE(context) != CXt_SUB ||
+      CxMULTICALL(context)) {
+    return real_op[OP_GOTO](aTHX);
+  }
+
+  context->blk_u16 |= kLeavingByGoto;
+  const I32 depth = PL_curstackinfo->si_cxsubix;
+  CV* target = resolve_stub(aTHX_ MUTABLE_CV(SvRV(operand)));
+  // A tied @_ could die with the diversion in place.
+  const bool divert = target != nullptr && CvISXSUB(target) && (GvAV(PL_defgv) == nullptr || !SvRMAGICAL(GvAV(PL_defgv)));
+  going_to.target = divert ? target : nullptr;
+  if (id_of(aTHX_ context->blk_sub.cv) == kNotTraced) divert_goto();
+  OP* next = real_op[OP_GOTO](aTHX);
+  if (cxstack_ix == depth) {  // A Perl sub has taken over the context.
+    CX_CUR()->blk_u16 &= ~kLeavingByGoto;
+    open_sub(aTHX_ CX_CUR()->blk_sub.cv);
+  }
+  return next;
+}
+
+// sort calls an XS comparator's body directly, so it is given a stand-in.
+void compare_by_xs(pTHX_ CV* stand_in) {
+  CV* sub = static_cast<CV*>(CvXSUBANY(stand_in).any_ptr);
+  bracket(aTHX_ id_of(aTHX_ sub), [&] { CvXSUB(sub)(aTHX_ sub); });
+}
+
+OP* sort_list(pTHX) {
+  if ((PL_op->op_flags & (OPf_STACKED | OPf_SPECIAL)) != OPf_STACKED) return real_op[OP_SORT](aTHX);
+  CV* sub = find_sub(aTHX_ PL_stack_base[TOPMARK + 1]);
+  if (sub != nullptr && CvISXSUB(sub) && CvXSUB(sub) != nullptr) {
+    CV* stand_in = nullptr;
+    quietly([&] { stand_in = newXS(nullptr, compare_by_xs, "stratrace"); });
+    CvXSUBANY(stand_in).any_ptr = sv_2mortal(SvREFCNT_inc_simple_NN(MUTABLE_SV(sub)));
+    PL_stack_base[TOPMARK + 1] = sv_2mortal(MUTABLE_SV(stand_in));
+  }
+  return real_op[OP_SORT](aTHX);
+}
+
+// Sort subs and MULTICALL callbacks share one context for all their calls, and pass through no entersub. But
+// each call starts a run loop at the sub's first op.
+int run_loop(pTHX) {
+  note_script_start();
+  catch_up_with_loading(aTHX);
+  const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
+  const bool callback = context != nullptr && CxTYPE(context) == CXt_SUB && CxMULTICALL(context) &&
+                        PL_op == CvSTART(context->blk_sub.cv);
+  if (!callback) return real_run_loop(aTHX);
+  bracket(aTHX_ id_of(aTHX_ context->blk_sub.cv), [&] { real_run_loop(aTHX); });
+  return 0;
+}
+
+// Called as each interpreter starts to parse. One cloned for a thread inherits all this.
+void start([[maybe_unused]] void* interpreter) {
+  dTHXa(interpreter);
+  if (real_run_loop == nullptr) {
+    real_run_loop = PL_runops;
+    const std::pair<OPCODE, Perl_ppaddr_t> wrappers[] = {{OP_ENTERSUB, enter_sub}, {OP_RETURN, return_from_sub},
+                                                         {OP_GOTO, go_to},         {OP_SORT, sort_list},
+                                                         {OP_REQUIRE, load_file},  {OP_DOFILE, load_file}};
+    for (const auto& [op, wrapper] : wrappers) real_op[op] = std::exchange(PL_ppaddr[op], wrapper);
+  }
+  if (PL_runops == real_run_loop) PL_runops = run_loop;
+}
+
+}  // namespace
+}  // namespace stratrace::perl
+
+STRATRACE_ADAPTER(stratrace::perl::kAbi, stratrace::perl::start)
