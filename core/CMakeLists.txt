@@ -24,7 +24,8 @@ component(support SOURCES file.cc notes.cc text.cc USES lib_fmt)
 component(elf SOURCES elf_file.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc patch_set.cc
           USES elf lib_zydis)
-component(probes SOURCES interpreters.cc module_planner.cc prototypes.cc selection.cc services.cc USES patcher)
+component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
+          USES patcher)
 component(syscalls SOURCES constants.cc decode.cc table.cc USES abi support)
 component(kernel SOURCES kernel_source.cc USES support wire lib_bpf)
 component(recording SOURCES block.cc recording_file.cc USES support wire lib_zstd)

@@ -50,6 +50,8 @@ if(DEFINED INTERPRETER)
 endif()
 
 add_adapter(perl /usr/bin/perl)
+add_adapter(python /usr/bin/python3)
+add_adapter(ruby /usr/bin/ruby)
 
 # What stratrace-add-adapter builds from, in the build tree and in an installation.
 set(kit share/stratrace/adapter-kit)

@@ -33,6 +33,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
       // The loader passes no exception when it is about to run constructors or destructors.
       if (first_argument == 0) probe_new_modules();
       return;
+    case Hook::script_start: return emit(Kind::mark, wire::id(wire::Mark::script_start));
     case Hook::interpreter: return start_adapter(argument, reinterpret_cast<void*>(first_argument));
   }
 }

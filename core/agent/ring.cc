@@ -226,11 +226,6 @@ Quiet::~Quiet() {
   if (--thread.quiet == 0) set_muted(false);
 }
 
-void make_room() {
-  SignalsHeld held;
-  if (Writer* writer = ready_writer(held)) open_fast_path(*writer);
-}
-
 void wait_for_kernel_buffer() {
   wait_until([] { return *process.kernel_pressure == 0; });
 }

@@ -59,9 +59,6 @@ void claim_ring(uint64_t fork_token = 0, bool after_exec = false);
 // The thread is about to end.
 void release_ring();
 
-// Leaves the fast path open, where it can be, with room for the next few records.
-void make_room();
-
 // Waits until the tracer has emptied the kernel's buffer.
 void wait_for_kernel_buffer();
 

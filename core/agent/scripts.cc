@@ -79,6 +79,11 @@ FunctionId define(wire::Layer layer, std::string_view name, std::string_view fil
   return id;
 }
 
+void leave(wire::End end, FunctionId function) {
+  if (end == wire::End::returned) return append_header(wire::header(Kind::script_end, function));
+  emit(Kind::script_end, function, {wire::id(end)});
+}
+
 void quietly(void (*work)(void*), void* argument) {
   if (!process.on) return work(argument);
   const Quiet quiet;
@@ -89,13 +94,14 @@ void quietly(void (*work)(void*), void* argument) {
 
 constinit wire::AgentApi api{
     .enter = [](FunctionId function) { append_header(wire::header(Kind::script_entry, function)); },
-    .leave = [](wire::End end) { append_header(wire::header(Kind::script_end, wire::id(end))); },
+    .leave = leave,
     .define = define,
     .lane = [](wire::LaneChange change, uint64_t key) { emit(Kind::lane, wire::id(change), {key}); },
     .mark = [](wire::Mark mark, std::string_view text) { emit_text(Kind::mark, wire::id(mark), text); },
     .lost = [](wire::Loss loss, uint64_t count) { emit(Kind::lost, wire::id(loss), {count}); },
     .unseen = [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
     .quietly = quietly,
+    .on_stack = call_on_stack,
     .ruby_blocks = false,
 };
 

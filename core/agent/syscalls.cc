@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 #include "agent/ring.h"
 #include "agent/spawn.h"
@@ -72,26 +73,25 @@ void report(Kind kind, long number, const Arguments& arguments, std::span<const 
   }
 }
 
-bool installs_sandbox(long number, const Arguments& arguments) {
-  const auto operation = static_cast<uint32_t>(arguments.words[0]);
-  if (number == SYS_prctl) return operation == PR_SET_SECCOMP;
-  return number == SYS_seccomp && (operation == SECCOMP_SET_MODE_STRICT || operation == SECCOMP_SET_MODE_FILTER);
-}
-
-// A seccomp filter may kill the process for a call that only the agent makes, so the agent leaves.
-long enter_sandbox(long number, const Arguments& arguments) {
-  make_room();  // So that the last word needs no system call.
-  const long result = sys::for_program(number, arguments.words);
-  if (result != 0 && (result < 0 || (arguments.words[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER) == 0)) return result;
-  if (thread_writer->epoch != 0) emit(Kind::agent_left, 0);
-  ++process.arena->sandboxed_processes;
-  turn_off();
-  return result;
+// A seccomp filter may kill the process for a call that only the agent makes, and strict mode forbids even
+// reading the TSC. Calls that merely probe for seccomp, with arguments that cannot succeed, do not count.
+bool enters_sandbox(long number, const Arguments& arguments) {
+  const auto [operation, second, third] = std::tuple(static_cast<uint32_t>(arguments.words[0]), arguments.words[1], arguments.words[2]);
+  if (number == SYS_seccomp) {
+    return operation == SECCOMP_SET_MODE_STRICT ? second == 0 : operation == SECCOMP_SET_MODE_FILTER && third != 0;
+  }
+  if (number != SYS_prctl) return false;
+  if (operation == PR_SET_TSC) return second == PR_TSC_SIGSEGV;
+  return operation == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || third != 0);
 }
 
 long perform(long number, const Arguments& arguments) {
   if (number == SYS_execve || number == SYS_execveat) return exec_with_agent(number, arguments);
-  if (installs_sandbox(number, arguments)) return enter_sandbox(number, arguments);
+  if (enters_sandbox(number, arguments)) {
+    emit(Kind::agent_left, 0);
+    ++process.arena->sandboxed_processes;
+    turn_off();
+  }
   if (number == SYS_exit) release_ring();
   if (number == SYS_setns || (number == SYS_unshare && (arguments.words[0] & CLONE_NEWPID) != 0)) {
     process.foreign_pids = true;

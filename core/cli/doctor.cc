@@ -1,2 +1,88 @@
+// `stratrace doctor`: finds out what works by tracing a tiny program with each layer.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <functional>
+
 #include "cli/commands.h"
-int stratrace::cli::doctor() { return 1; }
+#include "session/session.h"
+#include "stitch/stitcher.h"
+
+namespace stratrace::cli {
+namespace {
+
+using session::Options;
+using session::SyscallSource;
+using wire::Layer;
+
+struct Check {
+  const char* title;
+  Layer layer;
+  Options options;
+};
+
+class LayerFinder : public stitch::EventSink {
+ public:
+  explicit LayerFinder(Layer layer) : layer_(layer) {}
+  void event(const stitch::Event& event) override { found |= event.function != nullptr && event.function->layer == layer_; }
+
+  bool found = false;
+
+ private:
+  Layer layer_;
+};
+
+// Empty if the layer works; otherwise the cause and the cure.
+std::string diagnose(const Check& check) {
+  try {
+    LayerFinder finder(check.layer);
+    stitch::Stitcher stitcher(finder);
+    std::string first_note;
+    const auto keep_first = [&](const std::string& line) { first_note = first_note.empty() ? line : first_note; };
+    const session::Result result =
+        session::Session(check.options).run({stitcher, recording::kMaxColumnSize, false, [&] { stitcher.finish(); }, keep_first});
+    if (result.wait_status != 0) return fmt::format("{} failed when it was traced", check.options.command.front());
+    if (finder.found) return {};
+    return first_note.empty() ? "no event arrived" : first_note;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+Check script_check(const char* title, Layer layer, std::vector<std::string> command) {
+  return {title, layer, {.command = std::move(command), .native_layer = false, .syscall_layer = false}};
+}
+
+Check shell_check(const char* title, Layer layer, SyscallSource source = SyscallSource::best) {
+  return {title, layer,
+          {.command = {"/bin/sh", "-c", "cd /"},
+           .script_layer = false,
+           .native_layer = layer == Layer::native,
+           .syscall_layer = layer == Layer::syscall,
+           .syscall_source = source}};
+}
+
+}  // namespace
+
+int doctor() {
+  // A session takes the standard streams away from the tracer.
+  const File out = File::duplicate(STDOUT_FILENO, "stdout");
+  const Check checks[] = {
+      script_check("script: perl", Layer::perl, {"perl", "-e", "sub f {} f()"}),
+      script_check("script: python3", Layer::python, {"python3", "-c", "(lambda: 0)()"}),
+      script_check("script: ruby", Layer::ruby, {"ruby", "--disable-gems", "-e", "def f; end; f"}),
+      shell_check("native", Layer::native),
+      shell_check("syscall: inline", Layer::syscall, SyscallSource::in_process),
+      shell_check("syscall: kernel", Layer::syscall, SyscallSource::kernel),
+  };
+  bool any_works = false;
+  for (const Check& check : checks) {
+    const std::string trouble = diagnose(check);
+    any_works |= trouble.empty();
+    out.write(fmt::format("{:17} {}\n", check.title, trouble.empty() ? "works" : "no: " + trouble));
+  }
+  return any_works ? 0 : 1;
+}
+
+}  // namespace stratrace::cli

@@ -26,20 +26,40 @@ std::string perl_abi(const elf::ElfFile& module) {
                      exported_value<uint8_t>(module, "PL_version"), exported_value<uint16_t>(module, "PL_interp_size"));
 }
 
+std::string python_abi(const elf::ElfFile& module) {
+  // Py_Version came with 3.11. Before that, each of these came with the version beside it.
+  unsigned minor = exported_value<unsigned long>(module, "Py_Version") >> 16 & 0xff;
+  for (const auto& [symbol, since] : {std::pair("PyIter_Send", 10), {"PyFrame_GetCode", 9}, {"Py_RunMain", 8}}) {
+    if (minor == 0 && module.find_exported(symbol) != nullptr) minor = since;
+  }
+  return fmt::format("python 3.{}{}{}", minor, module.find_exported("_Py_DecRefShared") != nullptr ? " free-threaded" : "",
+                     module.find_exported("_Py_NegativeRefcount") != nullptr ? " debug" : "");
+}
+
+std::string ruby_abi(const elf::ElfFile& module) {
+  return fmt::format("ruby {}.{}", exported_value<int>(module, "ruby_api_version", 0),
+                     exported_value<int>(module, "ruby_api_version", 1));
+}
+
 struct Language {
   const char* name;
   const char* start_function;
+  const char* run_function;
   std::string (*abi)(const elf::ElfFile&);
 };
 
-constexpr Language kLanguages[] = {{"Perl", "perl_parse", perl_abi}};
+constexpr Language kLanguages[] = {{"Perl", "perl_parse", "", perl_abi},
+                                   {"Python", "Py_InitializeFromConfig", "", python_abi},
+                                   {"Ruby", "ruby_options", "ruby_run_node", ruby_abi}};
 
 }  // namespace
 
 std::optional<Interpreter> recognise_interpreter(const elf::ElfFile& module) {
   for (const Language& language : kLanguages) {
     if (const elf::Symbol* start = module.find_exported(language.start_function)) {
-      return Interpreter{language.name, STRATRACE_ADAPTER_INTERFACE + language.abi(module), start->address};
+      const elf::Symbol* run = module.find_exported(language.run_function);
+      return Interpreter{language.name, STRATRACE_ADAPTER_INTERFACE + language.abi(module), start->address,
+                         run != nullptr ? std::optional(run->address) : std::nullopt};
     }
   }
   return std::nullopt;

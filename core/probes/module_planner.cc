@@ -49,9 +49,6 @@ std::string aliases_of(std::span<const Candidate* const> names) {
   return fmt::format("{}", fmt::join(aliases, " "));
 }
 
-// A part that the compiler split off a function is entered by a jump.
-bool is_fragment(std::string_view symbol) { return symbol.find(".cold") != std::string_view::npos; }
-
 }  // namespace
 
 ModulePlanner::ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames names, const Goals& goals)
@@ -97,6 +94,14 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   return *code_;
 }
 
+void ModulePlanner::prepare() {
+  patcher::find_syscalls(code({}));
+  for (const Candidate& function : functions_) {
+    code_->function_at(function.address);
+    std::ignore = file_->stack_state(function.address);
+  }
+}
+
 const patcher::PatchSet* ModulePlanner::plan(const std::vector<Candidate>& resolved,
                                              const std::set<uint64_t>& untouchable) {
   std::vector<uint64_t> addresses;
@@ -129,6 +134,7 @@ std::unique_ptr<patcher::PatchSet> ModulePlanner::make_plan(const std::vector<Ca
   patcher::Actions services;
   if (is_runtime_) add_services(*file_, map, goals_.selection.enabled(), services);
   if (adapter_) services[interpreter_->start_function].push_back(Action::hook(Hook::interpreter, *adapter_));
+  if (adapter_ && interpreter_->run_function) services[*interpreter_->run_function].push_back(Action::hook(Hook::script_start));
   if (syscalls) {
     for (const uint64_t address : patcher::find_syscalls(map)) services[address].push_back({Action::Type::syscall});
   }

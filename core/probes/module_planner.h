@@ -38,6 +38,9 @@ class ModulePlanner {
   [[nodiscard]] const std::optional<Interpreter>& interpreter() const { return interpreter_; }
   [[nodiscard]] bool has_adapter() const { return adapter_.has_value(); }
 
+  // Does the decoding that plan() is going to need.
+  void prepare();
+
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 
@@ -55,7 +58,7 @@ class ModulePlanner {
 
   std::unique_ptr<elf::ElfFile> file_;
   ModuleNames names_;
-  Goals goals_;
+  const Goals& goals_;
   bool is_runtime_;  // libc or the loader
   std::optional<Interpreter> interpreter_;
   std::optional<uint32_t> adapter_;

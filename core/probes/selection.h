@@ -42,6 +42,7 @@ class Selection {
 
   InModule in_module(const ModuleNames& names);
   [[nodiscard]] bool enabled() const { return enabled_; }
+  [[nodiscard]] bool has_globs() const { return !globs_.empty(); }
 
   // Reports the globs that matched nothing in the whole run.
   void note_unmatched(Notes& notes) const;

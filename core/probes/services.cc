@@ -44,6 +44,10 @@ void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool nativ
   }
 }
 
+bool is_fragment(std::string_view symbol) {
+  return symbol.find(".cold") != std::string_view::npos || symbol == "__start_context" || symbol == "__restore_rt";
+}
+
 bool needs_real_caller(std::string_view symbol) {
   return std::find(std::begin(kLoaderClients), std::end(kLoaderClients), symbol) != std::end(kLoaderClients) ||
          std::any_of(std::begin(kOtherReaders), std::end(kOtherReaders),

@@ -10,6 +10,9 @@ namespace stratrace::probes {
 // For libc and the loader. `native` says whether any native function may be probed.
 void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native, patcher::Actions& actions);
 
+// Whether a symbol names code that is entered by a jump or a return, though its unwinding rules may not say so.
+bool is_fragment(std::string_view symbol);
+
 // Whether a function looks at its return address, and so must not be given a stub.
 bool needs_real_caller(std::string_view symbol);
 

@@ -1,7 +1,5 @@
 #include "session/conversation.h"
 
-#include <sys/stat.h>
-
 #include <filesystem>
 
 #include "session/installation.h"
@@ -14,7 +12,6 @@ namespace {
 using wire::Ask;
 using wire::Order;
 
-constexpr size_t kMaxCachedPlanners = 512;
 // A few patches may meet someone else's breakpoints. More means that the file is not what was loaded.
 constexpr size_t kMaxUntouchable = 64 * patcher::kJumpSize;
 
@@ -114,24 +111,15 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
 
 std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, File file, bool vdso) {
   path_ = path;
-  struct stat status {};
-  if (!vdso) {
-    if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) throw Error("its file cannot be opened");
-    path_ = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()));
-  }
+  if (vdso) return control_.planners.for_vdso();
+  if (!file) throw Error("its file cannot be opened");
+  path_ = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()));
   probes::ModuleNames names{std::string(base_name(path.empty() ? path_ : path)), std::string(base_name(path_))};
   if (path.empty()) {
     names.push_back(image()->program);
     control_.images[image_].executable = path_;
   }
-  if (control_.planners.size() == kMaxCachedPlanners) control_.planners.clear();
-  const auto changed = static_cast<uint64_t>(status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec);
-  auto& planner = control_.planners[{{status.st_dev, status.st_ino, static_cast<uint64_t>(status.st_size), changed}, names}];
-  if (!planner) {
-    planner = std::make_shared<probes::ModulePlanner>(
-        vdso ? elf::ElfFile::own_vdso() : std::make_unique<elf::ElfFile>(std::move(file)), names, control_.goals);
-  }
-  return planner;
+  return control_.planners.for_file(std::move(file), names);
 }
 
 void Conversation::take_resolved(std::span<const uint64_t> addresses) {

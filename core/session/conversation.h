@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "probes/module_planner.h"
+#include "probes/planners.h"
 
 namespace stratrace::session {
 
@@ -25,9 +25,7 @@ struct Control {
   };
   std::vector<Image> images;
 
-  // Planning is done once for each file, however many processes load it.
-  using ModuleKey = std::pair<std::array<uint64_t, 4>, probes::ModuleNames>;
-  std::map<ModuleKey, std::shared_ptr<probes::ModulePlanner>> planners;
+  probes::Planners planners{goals};
 };
 
 struct Response {

@@ -99,6 +99,8 @@ class Run {
     if (!options_.syscall_layer) return;
 
     if (options_.syscall_source != SyscallSource::in_process) {
+      // Loading the kernel programs takes about as long as this does.
+      const auto preparing = std::async(std::launch::async, [&] { control_.planners.prepare_libc(); });
       try {
         // The name is random too, and no secret.
         const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;

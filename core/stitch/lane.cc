@@ -65,13 +65,15 @@ void Lane::flush_ended_scripts(const Moment& now) {
   inherit(now, lifted);
 }
 
-void Lane::end_script(const Moment& now, End end) {
-  if (scripts_.empty()) return;
-  Frame& frame = frames_[scripts_.back()];
-  scripts_.pop_back();
-  frame.ended = true;
-  frame.end = end;
-  ++ended_scripts_;
+void Lane::end_script(const Moment& now, End end, const Function* function) {
+  size_t count = scripts_.size();
+  while (count != 0 && function != nullptr && frames_[scripts_[count - 1]].function != function) --count;
+  for (; count != 0 && scripts_.size() >= count; scripts_.pop_back()) {
+    Frame& frame = frames_[scripts_.back()];
+    frame.ended = true;
+    frame.end = end;
+    ++ended_scripts_;
+  }
   settle(now);
 }
 

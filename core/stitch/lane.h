@@ -46,7 +46,8 @@ class Lane {
   [[nodiscard]] bool is_empty() const { return frames_.empty(); }
 
   void enter_script(const Moment& now, const Function& function, std::string_view task);
-  void end_script(const Moment& now, End end);
+  // Null means the innermost.
+  void end_script(const Moment& now, End end, const Function* function);
 
   void enter_machine(const Moment& now, const Function& function, StackPosition position,
                      std::span<const uint64_t> arguments, std::string_view captures = {});

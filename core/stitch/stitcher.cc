@@ -13,7 +13,7 @@ using wire::Kind;
 // further below than this is taken to be on some other stack.
 constexpr uint64_t kSameStack = 1 << 20;
 
-End end_of(const Record& record) { return static_cast<End>(std::min(record.id, wire::id(End::open))); }
+End as_end(uint64_t number) { return static_cast<End>(std::min<uint64_t>(number, wire::id(End::open))); }
 
 std::span<const uint64_t> arguments_of(const Record& record) { return record.words.subspan(record.words.empty() ? 0 : 1); }
 
@@ -87,10 +87,12 @@ void Stitcher::apply(Thread& thread, const Record& record) {
   const Moment now{time_, thread.pid, thread.tid, sink_};
   switch (record.kind) {
     case Kind::script_entry: return enter_script(thread, record, now);
-    case Kind::script_end: return thread.lane->end_script(now, end_of(record));
+    case Kind::script_end:
+      return thread.lane->end_script(now, as_end(record.word(0)),
+                                     record.id == 0 ? nullptr : &functions_.script(*thread.script_ids, record.id));
     case Kind::native_entry: return enter_native(thread, record, now);
     case Kind::native_return: return thread.lane->return_native(now, record.id, record.word(0));
-    case Kind::native_cut: return thread.lane->cut_native(now, end_of(record));
+    case Kind::native_cut: return thread.lane->cut_native(now, as_end(record.id));
     case Kind::syscall_entry: return enter_syscall(thread, record, now);
     case Kind::syscall_return:
       thread.lane->return_syscall(now, record.word(0), thread.outputs ? *thread.outputs : record.bytes);

@@ -5,8 +5,6 @@
 //   stratrace_adapter_abi     a string naming the interpreter builds it fits; the tracer reads it from the
 //                             file, so a mismatched adapter is never loaded
 //   stratrace_adapter_start   called on entry to the interpreter's start function, with its first argument
-//
-// An adapter calls leave() exactly once for each enter(), innermost first within a lane.
 #pragma once
 
 #include <cstdint>
@@ -21,11 +19,13 @@ namespace stratrace::wire {
 
 using FunctionId = uint32_t;
 inline constexpr FunctionId kNotTraced = 0;
+inline constexpr FunctionId kInnermost = 0;  // For leave(), where the interpreter guarantees the pairing.
 
 struct AgentApi {
   // These are the hot path: no lock, no system call, and safe in a signal handler.
   void (*enter)(FunctionId function);
-  void (*leave)(End end);
+  // Ends the lane's innermost frame for `function`, if there is one, along with any that it still holds.
+  void (*leave)(End end, FunctionId function);
 
   // The id for a function, or kNotTraced if the user left it out. `name` is UTF-8. Slow: cache the result.
   FunctionId (*define)(Layer layer, std::string_view name, std::string_view file, uint32_t line);
@@ -36,6 +36,8 @@ struct AgentApi {
   void (*unseen)(std::string_view message);
   // Runs `work` with signals held and the thread's native calls and system calls unreported.
   void (*quietly)(void (*work)(void*), void* argument);
+  // Runs `work` on the stack that ends at `top`.
+  void (*on_stack)(void (*work)(void*), void* argument, void* top);
 
   bool ruby_blocks;
 };

@@ -103,6 +103,7 @@ enum class Hook : uint8_t {
   loader_changed,
   loader_calls,
   interpreter,  // argument: its adapter's number.
+  script_start,
   syscall,
   after_syscall,
 };

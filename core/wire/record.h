@@ -20,7 +20,8 @@ namespace stratrace::wire {
 enum class Kind : uint8_t {
   // id: script function.
   script_entry = 1,
-  // id: End. Ends the lane's innermost script frame.
+  // id: script function, or 0 for the innermost. words: End, unless it returned. Script frames inside the one
+  // named end with it; if none is named so, nothing ends.
   script_end = 2,
   // id: script function, unique within its image. words: Layer, line. bytes: name, NUL, file.
   script_name = 3,

@@ -19,6 +19,7 @@ namespace stratrace {
 
 using wire::End;
 using wire::FunctionId;
+using wire::kInnermost;
 using wire::kNotTraced;
 
 inline wire::AgentApi agent;
@@ -30,5 +31,34 @@ void quietly(Work work) {
 }
 
 using Name = ShortText<1024>;
+
+inline void enter(FunctionId function) {
+  if (function != kNotTraced) agent.enter(function);
+}
+
+inline void leave(End end, FunctionId function) {
+  if (function != kNotTraced) agent.leave(end, function);
+}
+
+inline constexpr std::string_view kGarbageCollection = "garbage collection";
+
+// A thread's open spans for loading modules. Each is named for its module, which is known only as it opens.
+class LoadingSpans {
+ public:
+  void open(wire::Layer layer, std::string_view verb, std::string_view module) {
+    Name name;
+    name << verb << ' ' << module;
+    if (depth_++ < kDeepest) enter(ids_[depth_ - 1] = agent.define(layer, name.view(), module, 0));
+  }
+  void close(End end) {
+    if (depth_ != 0 && --depth_ < kDeepest) leave(end, ids_[depth_]);
+  }
+
+ private:
+  // This is thread-local, and the loader has little room for that in a library loaded late.
+  static constexpr unsigned kDeepest = 48;
+  FunctionId ids_[kDeepest];
+  unsigned depth_;
+};
 
 }  // namespace stratrace

@@ -39,7 +39,7 @@ void close_sub(pTHX_ void* /*unused*/) {
   const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
   const bool is_sub = context != nullptr && CxTYPE(context) == CXt_SUB && context->blk_sub.cv != nullptr;
   const End end = is_sub ? how_leaving(aTHX_ *context, CvROOT(context->blk_sub.cv)) : End::unwound;
-  agent.leave(end);
+  agent.leave(end, kInnermost);
   if (UNLIKELY(end == End::replaced)) divert_goto();
 }
 
@@ -93,9 +93,9 @@ OP* go_to(pTHX) {
     return real_op[OP_GOTO](aTHX);
   }
 
-  context->blk_u16 |= kLeavingByGoto;
-  const I32 depth = PL_curstackinfo->si_cxsubix;
   CV* target = resolve_stub(aTHX_ MUTABLE_CV(SvRV(operand)));
+  if (target != nullptr) context->blk_u16 |= kLeavingByGoto;  // Otherwise it is about to die.
+  const I32 depth = PL_curstackinfo->si_cxsubix;
   // A tied @_ could die with the diversion in place.
   const bool divert = target != nullptr && CvISXSUB(target) && (GvAV(PL_defgv) == nullptr || !SvRMAGICAL(GvAV(PL_defgv)));
   going_to.target = divert ? target : nullptr;

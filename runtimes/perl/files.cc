@@ -18,12 +18,12 @@ __thread Loading* loading;
 
 void close_loading(pTHX_ void* argument) {
   loading = static_cast<Loading*>(argument)->outer;
-  agent.leave(End::unwound);
+  agent.leave(End::unwound, kInnermost);
 }
 
 void close_running(pTHX_ void* /*unused*/) {
   const bool returned = PL_op != nullptr && (PL_op->op_type == OP_LEAVEEVAL || PL_op->op_type == OP_RETURN);
-  agent.leave(returned ? End::returned : End::unwound);
+  agent.leave(returned ? End::returned : End::unwound, kInnermost);
 }
 
 // Passes the frame to the file's own context, or ends it if there is nothing to run.
@@ -34,7 +34,7 @@ void finish_loading(pTHX) {
   if (cxstack_ix > done.depth) {
     push_closer(aTHX_ close_running);
   } else {
-    agent.leave(End::returned);
+    agent.leave(End::returned, kInnermost);
   }
 }
 

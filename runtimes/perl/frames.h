@@ -34,7 +34,7 @@ inline bool disarm(pTHX_ I32 place, Closer closer) {
   return true;
 }
 
-inline void close_unwound(pTHX_ void* /*unused*/) { agent.leave(End::unwound); }
+inline void close_unwound(pTHX_ void* /*unused*/) { agent.leave(End::unwound, kInnermost); }
 
 // Runs `body` as a frame that has no context of its own.
 template <typename Body>
@@ -43,7 +43,7 @@ void bracket(pTHX_ FunctionId id, Body body) {
   const I32 place = push_closer(aTHX_ close_unwound);
   agent.enter(id);
   body();
-  if (disarm(aTHX_ place, close_unwound)) agent.leave(End::returned);
+  if (disarm(aTHX_ place, close_unwound)) agent.leave(End::returned, kInnermost);
 }
 
 // Call before the program's own code runs.

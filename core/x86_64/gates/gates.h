@@ -91,6 +91,7 @@ extern const std::byte stubs[];
 // Append a record to the thread's ring, or hand it to append_slowly().
 void append_header(uint32_t header);
 void append_words(uint32_t header, const uint64_t* words);
+void call_on_stack(void (*work)(void*), void* argument, void* top);
 
 // Defined by the agent, for gates.S.
 extern __thread Writer* thread_writer;

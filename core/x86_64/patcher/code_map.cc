@@ -1,6 +1,9 @@
 #include "patcher/code_map.h"
 
+#include <emmintrin.h>
+
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace stratrace::patcher {
@@ -11,6 +14,27 @@ T load(const uint8_t* bytes) {
   T value;
   std::memcpy(&value, bytes, sizeof value);
   return value;
+}
+
+using Lanes = uint8_t __attribute__((vector_size(16)));
+
+// In an executable segment, visits the offset of each byte for which `test(byte before, byte)` holds. The test is
+// given sixteen at a time.
+template <typename Test, typename Visit>
+void for_each_pair(const elf::Segment& segment, Test test, Visit visit) {
+  const size_t size = segment.executable ? segment.bytes.size() : 0;
+  for (size_t at = 0; at < size; at += sizeof(Lanes)) {
+    uint8_t edge[1 + sizeof(Lanes)] = {};
+    const uint8_t* bytes = segment.bytes.data() + at;
+    if (at == 0 || at + sizeof(Lanes) > size) {
+      edge[0] = at == 0 ? 0 : bytes[-1];
+      bytes = static_cast<uint8_t*>(std::memcpy(edge + 1, bytes, std::min(sizeof(Lanes), size - at)));
+    }
+    const auto hits = test(load<Lanes>(bytes - 1), load<Lanes>(bytes));
+    for (unsigned mask = _mm_movemask_epi8(std::bit_cast<__m128i>(hits)); mask != 0; mask &= mask - 1) {
+      visit(at + std::countr_zero(mask));
+    }
+  }
 }
 
 bool is_short_branch(uint8_t opcode) { return opcode == 0xeb || (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0; }
@@ -122,16 +146,19 @@ void CodeMap::scan_far_branches() {
     return;
   }
   far_targets_.resize(code_end - code_start_);
+  far_branches_.reserve(far_targets_.size() / 16);
   for (const elf::Segment& segment : segments_) {
-    const uint8_t* bytes = segment.bytes.data();
-    for (size_t at = 0; segment.executable && at + 5 <= segment.bytes.size(); ++at) {
-      const bool branch = (bytes[at] & 0xfe) == 0xe8 || ((bytes[at] & 0xf0) == 0x80 && at != 0 && bytes[at - 1] == 0x0f);
-      if (!branch) continue;
-      const uint64_t target = segment.address + at + 5 + load<int32_t>(bytes + at + 1);
-      if (target - code_start_ >= far_targets_.size()) continue;
-      far_targets_[target - code_start_] = true;
-      far_branches_.push_back({target, segment.address + at});
-    }
+    const auto is_far_branch = [](Lanes before, Lanes opcode) {
+      return (opcode & 0xfe) == 0xe8 || (before == 0x0f && (opcode & 0xf0) == 0x80);
+    };
+    for_each_pair(segment, is_far_branch, [&](size_t opcode) {
+      if (opcode + 5 > segment.bytes.size()) return;
+      const uint64_t from = segment.address + opcode - code_start_;
+      const uint64_t target = from + 5 + load<int32_t>(&segment.bytes[opcode + 1]);
+      if (target >= far_targets_.size()) return;
+      far_targets_[target] = true;
+      far_branches_.push_back({static_cast<uint32_t>(target), static_cast<uint32_t>(from)});
+    });
   }
 }
 
@@ -158,23 +185,30 @@ CodeMap::Arrivals CodeMap::arrivals_at(const Instruction& instruction) {
     }
   }
 
-  if (!far_targets_[target - code_start_]) return arrivals;
+  const auto wanted = static_cast<uint32_t>(target - code_start_);
+  if (!far_targets_[wanted]) return arrivals;
+  // Sorting costs as much as a hundred searches, and few modules need that many.
+  constexpr size_t kSearchesBeforeSorting = 100;
   const auto by_target = [](const FarBranch& a, const FarBranch& b) { return a.target < b.target; };
-  if (!std::exchange(far_branches_sorted_, true)) std::sort(far_branches_.begin(), far_branches_.end(), by_target);
-  const auto [first, end] = std::equal_range(far_branches_.begin(), far_branches_.end(), FarBranch{target, 0}, by_target);
-  for (auto branch = first; branch != end; ++branch) confirm(branch->opcode, target, arrivals);
+  auto range = std::pair(far_branches_.begin(), far_branches_.end());
+  if (++far_searches_ == kSearchesBeforeSorting) std::sort(range.first, range.second, by_target);
+  if (far_searches_ >= kSearchesBeforeSorting) range = std::equal_range(range.first, range.second, FarBranch{wanted, 0}, by_target);
+  for (auto branch = range.first; branch != range.second; ++branch) {
+    if (branch->target == wanted) confirm(code_start_ + branch->opcode, target, arrivals);
+  }
   return arrivals;
 }
 
 std::vector<uint64_t> CodeMap::find_bytes(const std::vector<elf::Segment>& segments, std::string_view bytes) {
+  const auto first = static_cast<uint8_t>(bytes[0]);
+  const auto second = static_cast<uint8_t>(bytes[1]);
   std::vector<uint64_t> found;
   for (const elf::Segment& segment : segments) {
-    const uint8_t* const end = segment.bytes.data() + segment.bytes.size();
-    for (const uint8_t* at = segment.bytes.data(); segment.executable; ++at) {
-      at = static_cast<const uint8_t*>(memmem(at, end - at, bytes.data(), bytes.size()));
-      if (at == nullptr) break;
-      found.push_back(segment.address + (at - segment.bytes.data()));
-    }
+    for_each_pair(
+        segment, [&](Lanes before, Lanes byte) { return before == first && byte == second; },
+        [&](size_t at) {
+          if (bytes_in(segment.bytes).substr(at - 1).starts_with(bytes)) found.push_back(segment.address + at - 1);
+        });
   }
   return found;
 }

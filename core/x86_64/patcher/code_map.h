@@ -33,7 +33,7 @@ class CodeMap {
   // How control can arrive at `instruction`, other than by falling into it.
   Arrivals arrivals_at(const Instruction& instruction);
 
-  // Where these bytes occur in the code.
+  // Where these bytes, of which there are two or more, occur in the code.
   [[nodiscard]] static std::vector<uint64_t> find_bytes(const std::vector<elf::Segment>& segments,
                                                         std::string_view bytes);
   [[nodiscard]] const std::vector<elf::Segment>& segments() const { return segments_; }
@@ -45,9 +45,9 @@ class CodeMap {
     bool decoded = false;
     std::vector<Instruction> instructions;
   };
-  struct FarBranch {
-    uint64_t target;
-    uint64_t opcode;
+  struct FarBranch {  // Offsets from the start of the code.
+    uint32_t target;
+    uint32_t opcode;
   };
 
   [[nodiscard]] const elf::Segment* segment_at(uint64_t address) const;
@@ -62,7 +62,7 @@ class CodeMap {
 
   // Every place that looks like a 32-bit branch into the code.
   std::vector<FarBranch> far_branches_;
-  bool far_branches_sorted_ = false;
+  size_t far_searches_ = 0;
   uint64_t code_start_ = ~uint64_t{0};
   std::vector<bool> far_targets_;
 };

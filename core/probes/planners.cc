@@ -1,0 +1,41 @@
+#include "probes/planners.h"
+
+#include <dlfcn.h>
+#include <gnu/libc-version.h>
+#include <sys/stat.h>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace stratrace::probes {
+namespace {
+
+constexpr size_t kMaxFiles = 512;
+
+}  // namespace
+
+std::shared_ptr<ModulePlanner> Planners::for_file(File file, const ModuleNames& names) {
+  struct stat status {};
+  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) throw Error("it is not a regular file");
+  if (files_.size() == kMaxFiles) files_.clear();
+  auto& planner = files_[{{static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino), status.st_size,
+                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec},
+                          names}];
+  if (!planner) planner = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(std::move(file)), names, goals_);
+  return planner;
+}
+
+std::shared_ptr<ModulePlanner> Planners::for_vdso() {
+  if (!vdso_) vdso_ = std::make_shared<ModulePlanner>(elf::ElfFile::own_vdso(), ModuleNames{"linux-vdso.so.1"}, goals_);
+  return vdso_;
+}
+
+void Planners::prepare_libc() {
+  // A glob would count as matched even if the program never loaded this libc.
+  Dl_info libc{};
+  if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
+  const std::string name(base_name(libc.dli_fname));
+  for_file(File::open_for_reading(libc.dli_fname), {name, name})->prepare();
+}
+
+}  // namespace stratrace::probes

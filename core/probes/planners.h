@@ -1,0 +1,27 @@
+// One planner for each file, however many processes load it.
+#pragma once
+
+#include <array>
+
+#include "probes/module_planner.h"
+
+namespace stratrace::probes {
+
+class Planners {
+ public:
+  explicit Planners(const Goals& goals) : goals_(goals) {}
+
+  // These throw Error if the module cannot be read.
+  std::shared_ptr<ModulePlanner> for_file(File file, const ModuleNames& names);
+  std::shared_ptr<ModulePlanner> for_vdso();
+
+  // Makes a start on the tracer's own libc, which the program is likely to load too.
+  void prepare_libc();
+
+ private:
+  const Goals& goals_;
+  std::map<std::pair<std::array<int64_t, 5>, ModuleNames>, std::shared_ptr<ModulePlanner>> files_;
+  std::shared_ptr<ModulePlanner> vdso_;
+};
+
+}  // namespace stratrace::probes

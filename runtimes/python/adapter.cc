@@ -1,0 +1,49 @@
+// The Python adapter. It is started before the interpreter is, and waits in an audit hook until that is ready.
+#include "python/collector.h"
+#include "python/events.h"
+#include "python/frames.h"
+
+namespace stratrace::python {
+namespace {
+
+enum class Stage : uint8_t { waiting, tracing, over } stage;
+
+void start_tracing() {
+  stage = Stage::over;
+  code_extra_index = claim_code_extra();
+  trace_garbage_collection();
+  PyErr_Clear();
+  if (code_extra_index >= 0 && start_events()) {
+    stage = Stage::tracing;
+  } else {
+    agent.unseen("script layer not traced: Python had no hook to spare; run it without other profilers");
+  }
+}
+
+int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
+  if (stage == Stage::waiting && Py_IsInitialized() != 0) aside(start_tracing);
+  // This runs for every audited operation, so it calls nothing until it has one of the few that matter.
+  for (const char c : std::string_view("cpython.")) {
+    if (*event++ != c) return 0;
+  }
+  if (stage != Stage::tracing) return 0;
+  quietly([event] {
+    const std::string_view name = event;
+    if (name.starts_with("run_")) agent.mark(wire::Mark::script_start, {});
+    if (name == "PyInterpreterState_New") agent.unseen("not seen: Python calls in subinterpreters");
+    if (name == "PyInterpreterState_Clear" && PyInterpreterState_Get() == PyInterpreterState_Main()) check_events();
+  });
+  return 0;
+}
+
+// A program that embeds Python may shut it down, which removes the hook, and start it again.
+void start(void* /*config*/) {
+  if (Py_IsInitialized() != 0) return;
+  stage = Stage::waiting;
+  PySys_AddAuditHook(on_audit, nullptr);
+}
+
+}  // namespace
+}  // namespace stratrace::python
+
+STRATRACE_ADAPTER(stratrace::python::kAbi, stratrace::python::start)

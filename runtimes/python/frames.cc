@@ -1,0 +1,41 @@
+#include "python/frames.h"
+
+#include "python/collector.h"
+
+namespace stratrace::python {
+namespace {
+
+__thread LoadingSpans imports;
+
+}  // namespace
+
+CodeInfo learn_code(PyCodeObject* code) {
+  CodeInfo info{CodeInfo::kKnown};
+  aside([&] {
+    const Utf8 name(name_of(code));
+    const Utf8 file(code->co_filename);
+    info.bits |= agent.define(wire::Layer::python, name.view(), file.view(), code->co_firstlineno);
+    if ((code->co_flags & CO_COROUTINE) != 0) info.bits |= CodeInfo::kCoroutine;
+    // Every import of a module not yet loaded passes through this.
+    if (name.view() == "_find_and_load" && file.view().find("_bootstrap") != std::string_view::npos && code->co_argcount != 0) {
+      info.bits |= CodeInfo::kImport;
+    }
+    set_code_extra(reinterpret_cast<PyObject*>(code), code_extra_index, reinterpret_cast<void*>(info.bits));
+  });
+  return info;
+}
+
+void open_import(PyObject* module_name) {
+  Name name;
+  aside([&] { name << Utf8(module_name).view(); });
+  if (name.view() == "gc") show_real_callbacks();
+  imports.open(wire::Layer::python, "import", name.view());
+}
+
+void close_import(End end) {
+  imports.close(end);
+  hide_real_callbacks();
+  look_for_greenlets();
+}
+
+}  // namespace stratrace::python

@@ -1,0 +1,153 @@
+// Python's headers, and what differs between its versions.
+#pragma once
+
+#include "common/adapter.h"
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <frameobject.h>
+
+#if PY_VERSION_HEX < 0x03090000 || defined(Py_GIL_DISABLED)
+#error "The adapter needs Python 3.9 or later, with the GIL"
+#endif
+
+// From 3.12 events come from sys.monitoring; before, from the frame evaluation hook.
+#define STRATRACE_MONITORING (PY_VERSION_HEX >= 0x030c0000)
+
+#if PY_MINOR_VERSION == 11
+#define Py_BUILD_CORE
+#include <internal/pycore_frame.h>
+#undef Py_BUILD_CORE
+#endif
+
+namespace stratrace::python {
+
+#ifdef Py_REF_DEBUG
+inline constexpr std::string_view kBuild = " debug";
+#else
+inline constexpr std::string_view kBuild;
+#endif
+
+// As core/probes/interpreters.cc spells it.
+inline constexpr auto kAbi = ShortText<48>() << "python 3." << unsigned{PY_MINOR_VERSION} << kBuild;
+
+#if PY_MINOR_VERSION >= 11
+inline PyObject* name_of(const PyCodeObject* code) { return code->co_qualname; }
+#else
+inline PyObject* name_of(const PyCodeObject* code) { return code->co_name; }
+#endif
+
+#if STRATRACE_MONITORING
+inline Py_ssize_t claim_code_extra() { return PyUnstable_Eval_RequestCodeExtraIndex(nullptr); }
+inline constexpr auto set_code_extra = PyUnstable_Code_SetExtra;
+#else
+inline Py_ssize_t claim_code_extra() { return _PyEval_RequestCodeExtraIndex(nullptr); }
+inline constexpr auto set_code_extra = _PyCode_SetExtra;
+#endif
+
+// The same in every version, but in no header.
+struct CodeExtras {
+  Py_ssize_t size;
+  void* values[1];
+};
+
+inline constexpr int kResumable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
+
+#if PY_MINOR_VERSION == 11
+using Frame = _PyInterpreterFrame;
+inline PyObject* first_argument(const Frame* frame) { return frame->localsplus[0]; }
+// Calling a generator function runs a frame that only makes the generator.
+inline bool only_makes_generator(const Frame* frame) {
+  return (frame->f_code->co_flags & kResumable) != 0 && frame->owner != FRAME_OWNED_BY_GENERATOR;
+}
+inline bool is_suspended(Frame* frame) {
+  return frame->owner == FRAME_OWNED_BY_GENERATOR && _PyFrame_GetGenerator(frame)->gi_frame_state == FRAME_SUSPENDED;
+}
+#elif !STRATRACE_MONITORING
+using Frame = PyFrameObject;
+inline PyObject* first_argument(const Frame* frame) { return frame->f_localsplus[0]; }
+inline bool only_makes_generator(const Frame* /*frame*/) { return false; }
+#if PY_MINOR_VERSION == 10
+inline bool is_suspended(const Frame* frame) { return frame->f_state == FRAME_SUSPENDED; }
+#else
+inline bool is_suspended(const Frame* frame) { return frame->f_stacktop != nullptr; }
+#endif
+#endif
+
+// Owns one reference. Null stands for a failure, and passes through every method.
+class Object {
+ public:
+  explicit Object(PyObject* owned = nullptr) : object_(owned) {}
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  ~Object() { Py_XDECREF(object_); }
+
+  static Object borrow(PyObject* object) {
+    Py_XINCREF(object);
+    return Object(object);
+  }
+  // Null if it has not been imported.
+  static Object module(const char* name) {
+    PyObject* modules = PySys_GetObject("modules");
+    return borrow(modules != nullptr && PyDict_Check(modules) ? PyDict_GetItemString(modules, name) : nullptr);
+  }
+
+  explicit operator bool() const { return object_ != nullptr; }
+  [[nodiscard]] PyObject* get() const { return object_; }
+  PyObject* release() {
+    PyObject* object = object_;
+    object_ = nullptr;
+    return object;
+  }
+
+  [[nodiscard]] Object attribute(const char* name) const {
+    return Object(object_ != nullptr ? PyObject_GetAttrString(object_, name) : nullptr);
+  }
+  // The arguments are as for Py_BuildValue.
+  template <typename... Arguments>
+  Object call(const char* method, const char* format = nullptr, Arguments... arguments) const {
+    return Object(object_ != nullptr ? PyObject_CallMethod(object_, method, format, arguments...) : nullptr);
+  }
+
+ private:
+  PyObject* object_;
+};
+
+// A str as UTF-8. Anything else reads as "?".
+class Utf8 {
+ public:
+  explicit Utf8(PyObject* text)
+      : bytes_(text != nullptr && PyUnicode_Check(text) ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : nullptr) {}
+  [[nodiscard]] std::string_view view() const {
+    return bytes_ ? std::string_view(PyBytes_AS_STRING(bytes_.get()), PyBytes_GET_SIZE(bytes_.get())) : "?";
+  }
+
+ private:
+  Object bytes_;
+};
+
+// Runs the adapter's own use of the interpreter: out of the trace, and leaving any exception in flight as it
+// was. Its own exceptions are dropped.
+template <typename Work>
+void aside(Work work) {
+  quietly([&] {
+    PyObject* type = nullptr;
+    PyObject* value = nullptr;
+    PyObject* traceback = nullptr;
+    PyErr_Fetch(&type, &value, &traceback);
+    work();
+    PyErr_Restore(type, value, traceback);
+  });
+}
+
+// Makes a module's C function run `replacement`, and returns what it ran before; null if there is none such.
+inline PyCFunction divert(const Object& module, const char* name, PyCFunction replacement) {
+  const Object function = module.attribute(name);
+  if (!function || !PyCFunction_Check(function.get())) return nullptr;
+  PyMethodDef* definition = reinterpret_cast<PyCFunctionObject*>(function.get())->m_ml;
+  const PyCFunction original = definition->ml_meth;
+  definition->ml_meth = replacement;
+  return original;
+}
+
+}  // namespace stratrace::python

@@ -1,0 +1,37 @@
+// From an event to the id of its method or block.
+//
+// The cache is keyed by the addresses of objects that it does not keep alive, since that would change what the
+// program can collect. So an entry lasts only until a collection that could have freed or moved them.
+#pragma once
+
+#include "ruby/ruby_api.h"
+
+namespace stratrace::ruby {
+
+enum class Role : uint8_t { plain, require, require_relative, load, new_ractor };
+
+struct Method {
+  VALUE object;  // A method entry, a block's instructions, or a C method's owner.
+  VALUE detail;  // The method's instructions, or a C method's name.
+  uint32_t collections;
+  FunctionId id;
+  bool old;
+  Role role;
+};
+
+// The lock of the main Ractor, which is the one that is traced, guards these.
+inline Method known_methods[1 << 13];
+inline uint32_t collections[2] = {1, 1};  // All of them, and the major ones.
+
+void watch_collections();
+Method learn_method(Event& event, Method& place, VALUE object, VALUE detail);
+
+inline Method find_method(Event& event, VALUE object, VALUE detail) {
+  Method& known = known_methods[(object * 31 + detail) * 0x9e3779b97f4a7c15 >> 51];
+  if (known.object == object && known.detail == detail && known.collections == collections[known.old ? 1 : 0]) [[likely]] {
+    return known;
+  }
+  return learn_method(event, known, object, detail);
+}
+
+}  // namespace stratrace::ruby

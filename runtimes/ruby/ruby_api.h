@@ -1,0 +1,72 @@
+// Ruby's headers, and what differs between its versions.
+//
+// The public calls that say which method an event is for cost more than all the rest of a hook. So the hot path
+// reads the leading fields of three private structures, which are the same in all the versions below.
+#pragma once
+
+#include "common/adapter.h"
+
+#include <ruby.h>
+#include <ruby/debug.h>
+#include <ruby/version.h>
+
+#if RUBY_API_VERSION_CODE < 30100 || RUBY_API_VERSION_CODE > 40000
+#error "The adapter knows Ruby 3.1 to 4.0"
+#endif
+
+namespace stratrace::ruby {
+
+// As core/probes/interpreters.cc spells it.
+inline constexpr auto kAbi = ShortText<48>() << "ruby " << unsigned{RUBY_API_VERSION_MAJOR} << '.'
+                                             << unsigned{RUBY_API_VERSION_MINOR};
+
+// rb_control_frame_t
+struct ControlFrame {
+  const VALUE* pc;
+  const VALUE* stack_top;
+  VALUE instructions;
+  VALUE self;
+  const VALUE* environment;
+
+  // A fiber that has yet to run anything has only the frame that it was made with.
+  [[nodiscard]] bool is_dummy() const { return (environment[0] & 0x7fff0001) == 0x79990001; }
+
+  // Of a method's frame. Once the method has used `$~` or the like, a holder of those stands in between.
+  [[nodiscard]] VALUE method_entry() const {
+    constexpr VALUE kSpecialVariables = 2;
+    const auto* held = reinterpret_cast<const VALUE*>(environment[-2]);
+    return held != nullptr && (held[0] >> RUBY_FL_USHIFT & 15) == kSpecialVariables ? held[1] : environment[-2];
+  }
+};
+
+// rb_trace_arg_t
+struct Event {
+  rb_event_flag_t type;
+  const void* context;  // One for each fiber.
+  const ControlFrame* frame;
+  VALUE self;
+  ID method;  // These three are set for C methods.
+  ID called_as;
+  VALUE owner;
+
+  rb_trace_arg_t* opaque() { return reinterpret_cast<rb_trace_arg_t*>(this); }
+};
+
+inline VALUE attached_object(VALUE singleton_class) {
+#if RUBY_API_VERSION_CODE >= 30200
+  return rb_class_attached_object(singleton_class);
+#else
+  return rb_ivar_get(singleton_class, rb_intern("__attached__"));
+#endif
+}
+
+// Only a major collection can free or move it.
+inline bool is_old(VALUE object) {
+  return RB_SPECIAL_CONST_P(object) || (RBASIC(object)->flags & RUBY_FL_PROMOTED) == RUBY_FL_PROMOTED;
+}
+
+inline std::string_view text_of(VALUE string) {
+  return RB_TYPE_P(string, T_STRING) ? std::string_view(RSTRING_PTR(string), RSTRING_LEN(string)) : "";
+}
+
+}  // namespace stratrace::ruby

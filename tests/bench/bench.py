@@ -1,0 +1,145 @@
+"""Prints the speed table: each cost beside its peer's, measured in the same run."""
+
+import argparse
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import Command, Wrapper, added_nanoseconds, medians, run
+
+HERE = Path(__file__).resolve().parent
+MILLION = 1_000_000
+UFTRACE = ["uftrace", "record", "--no-libcall", "-P", "leaf"]
+NATIVE = ["--native", "calls:leaf"]
+
+
+@dataclass
+class Row:
+    path: str
+    ours: str
+    peer: str
+    result: float
+    target: float
+    unit: str = ""
+
+    def __str__(self) -> str:
+        def shown(value: float) -> str:
+            return f"{value:.3g} {self.unit}" if self.unit else f"1/{1 / value:.1f}"
+
+        verdict = "met" if self.result <= self.target else "MISSED"
+        return f"| {self.path} | {self.ours} | {self.peer} | {shown(self.result)} | {shown(self.target)} | {verdict} |"
+
+
+def prefix(*words: str) -> Wrapper:
+    return lambda command: [*words, *command]
+
+
+def after_interpreter(*words: str) -> Wrapper:
+    return lambda command: [command[0], *words, *command[1:]]
+
+
+class Bench:
+    def __init__(self, stratrace: str, repeats: int, pythons: list[str]) -> None:
+        self.stratrace, self.repeats, self.pythons = stratrace, repeats, pythons
+
+    def record(self, *options: str) -> Wrapper:
+        return prefix(self.stratrace, "record", "-o", "trace", *options, "--")
+
+    def per_call(self, path: str, program: Command, ours: tuple[Wrapper, int], peer_name: str,
+                 peer: tuple[Wrapper, int], target: float) -> Row:
+        our_cost, peer_cost = added_nanoseconds(program, [ours, peer], self.repeats)
+        return Row(path, f"{our_cost:.1f} ns", f"{peer_name} {peer_cost:.0f} ns", our_cost / peer_cost, target)
+
+    def perl(self) -> Iterator[Row]:
+        os.environ["NYTPROF"] = "stmts=0:calls=0:slowops=0"
+        yield self.per_call("Perl sub", ["/usr/bin/perl", f"{HERE}/calls.pl"], (self.record(), 20 * MILLION),
+                            "NYTProf", (after_interpreter("-d:NYTProf"), 3 * MILLION), 1 / 10)
+
+    def python(self) -> Iterator[Row]:
+        for python in self.pythons:
+            minor = int(subprocess.check_output([python, "-c", "import sys; print(sys.version_info[1])"]))
+            yield self.per_call(f"Python function, 3.{minor}", [python, f"{HERE}/calls.py"], (self.record(), 20 * MILLION),
+                                "cProfile", (after_interpreter("-m", "cProfile", "-o", "profile"), 8 * MILLION),
+                                1 / 3 if minor < 12 else 1 / 2)
+
+    def ruby(self) -> Iterator[Row]:
+        ruby_prof = after_interpreter("-rruby-prof", "-e", "RubyProf::Profile.profile { load ARGV.shift }")
+        yield self.per_call("Ruby method", ["/usr/bin/ruby", f"{HERE}/calls.rb"], (self.record(), 10 * MILLION),
+                            "ruby-prof", (ruby_prof, 2 * MILLION), 1 / 8)
+
+    def native(self) -> Iterator[Row]:
+        yield self.per_call("native function", ["./calls", "native"], (self.record(*NATIVE), 30 * MILLION),
+                            "uftrace", (prefix(*UFTRACE), 10 * MILLION), 2 / 5)
+
+    def syscalls(self) -> Iterator[Row]:
+        strace = prefix("taskset", "-c", "0", "strace", "-o", "/dev/null")
+        for source, count, target in (("kernel", 2 * MILLION, 1 / 25), ("inline", 5 * MILLION, 1 / 150)):
+            if source == "kernel" and os.geteuid() != 0:
+                print("| system call, `kernel` | needs root | | | | |")
+                continue
+            yield self.per_call(f"system call, `{source}`", ["./calls", "syscall"],
+                                (self.record("--syscalls", source), count), "strace", (strace, 60_000), target)
+
+    def programs(self) -> Iterator[Row]:
+        section = "Some *emphasis*, ``code`` and a link, https://example.org/{0}.\n\n* first {0}\n* second\n\n"
+        Path("page.rst").write_text("".join(f"Part {n}\n==========\n\n" + section.format(n) for n in range(1000)))
+        Path("page.adoc").write_text("".join(f"== Part {n}\n\n" + section.format(n) for n in range(4000)))
+        Path("page.pod").write_text(Path("/usr/share/perl/5.36/CPAN.pm").read_text(errors="replace") * 25)
+        for interpreter, tool, arguments, target in (("perl", "pod2man", ["--errors=none", "page.pod"], 1.3),
+                                                     ("python3", "rst2html", ["page.rst"], 1.5),
+                                                     ("ruby", "asciidoctor", ["-o", "-", "page.adoc"], 1.5)):
+            command = [f"/usr/bin/{interpreter}", f"/usr/bin/{tool}", *arguments]
+            traced, plain = medians([self.record()(command), command], self.repeats)
+            yield Row(f"{tool}, start-up included", f"{traced:.2f} s", f"untraced {plain:.2f} s", traced / plain, target,
+                      "times")
+
+    def startup(self) -> Iterator[Row]:
+        nothing = ["./calls", "native", "0"]
+        peer, plain = medians([[*UFTRACE, *nothing], nothing], 3 * self.repeats)
+        for name, command in (("C", nothing), ("Perl", ["/usr/bin/perl", "-e", "0"]),
+                              ("Python", ["/usr/bin/python3", "-c", "0"]), ("Ruby", ["/usr/bin/ruby", "-e", "0"])):
+            traced, untraced = medians([self.record()(command), command], 3 * self.repeats)
+            added = (traced - untraced) * 1000
+            yield Row(f"start-up and shutdown, {name}", f"{added:.0f} ms", f"uftrace {(peer - plain) * 1000:.0f} ms", added,
+                      50, "ms")
+
+    def reading(self) -> Iterator[Row]:
+        events = 10 * MILLION
+        program = ["./calls", "native", str(events // 2)]
+        run([*UFTRACE, *program])
+        run(self.record(*NATIVE)(program))
+        size = Path("trace").stat().st_size / events
+        peer_size = sum(path.stat().st_size for path in Path("uftrace.data").glob("*.dat")) / events
+        ours, peer = medians([[self.stratrace, "show", "trace"], ["uftrace", "replay", "--no-pager"]], self.repeats)
+        yield Row("`show` of 10 million events", f"{ours:.2f} s", f"uftrace replay {peer:.2f} s", ours / peer, 1 / 2)
+        yield Row("recording size", f"{size:.2f} bytes an event", f"uftrace {peer_size:.0f} bytes", size, 2, "bytes")
+        peak = run(self.record(*NATIVE)(["./calls", "native", str(100 * MILLION)])).peak_megabytes
+        yield Row("tracer's memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
+
+
+GROUPS = ["perl", "python", "ruby", "native", "syscalls", "programs", "startup", "reading"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"rows to measure: {', '.join(GROUPS)}")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--python", action="append", default=["/usr/bin/python3"], help="a further Python, with its adapter")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}")
+    bench = Bench(str(HERE.parents[1] / "build/bin/stratrace"), arguments.repeats, arguments.python)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        subprocess.run(["gcc", "-O2", "-o", "calls", HERE / "calls.c"], check=True)
+        print("| path | Stratrace | peer | result | target | |\n|---|---|---|---|---|---|")
+        for group in arguments.groups or GROUPS:
+            for row in getattr(bench, group)():
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

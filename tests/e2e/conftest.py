@@ -1,0 +1,45 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import IS_ROOT, ROOT, Workspace
+
+
+@pytest.fixture(scope="session")
+def stratrace():
+    """An installed copy that every user can reach, moved after its installation."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        build = os.environ.get("STRATRACE_BUILD", ROOT / "build")
+        subprocess.run(["cmake", "--install", build, "--prefix", f"{folder}/installed"], check=True, capture_output=True)
+        yield Path(shutil.move(f"{folder}/installed", f"{folder}/moved")) / "bin/stratrace"
+
+
+def workspace(stratrace, unprivileged):
+    if not unprivileged and not IS_ROOT:
+        pytest.skip("BPF needs root")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        made = Workspace(stratrace, Path(folder), unprivileged)
+        yield made
+        made.close()
+
+
+@pytest.fixture
+def root(stratrace):
+    """System calls come from the kernel."""
+    yield from workspace(stratrace, unprivileged=False)
+
+
+@pytest.fixture
+def user(stratrace):
+    """System calls come from inside the process."""
+    yield from workspace(stratrace, unprivileged=True)
+
+
+@pytest.fixture(params=["root", "user"])
+def anyone(request):
+    return request.getfixturevalue(request.param)
