@@ -102,7 +102,6 @@ constinit wire::AgentApi api{
     .unseen = [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
     .quietly = quietly,
     .on_stack = call_on_stack,
-    .ruby_blocks = false,
 };
 
 struct Adapter {
@@ -142,7 +141,7 @@ void start_adapter(uint32_t number, void* first_argument) {
     uint32_t number;
     void* first_argument;
   } call{number, first_argument};
-  api.ruby_blocks = process.settings.ruby_blocks;
+  api.ruby = process.settings.ruby;
   quietly(
       [](void* argument) {
         const auto [number, first_argument] = *static_cast<Call*>(argument);

@@ -40,7 +40,8 @@ void add_selection(CLI::App& app, session::Options& options) {
                  "Native functions to trace, as globs, in place of the default set");
   add_repeatable(app, "--script", options.script_globs, "GLOB", "Script functions to trace, by name or file");
   add_repeatable(app, "--skip", options.skip_globs, "GLOB", "Script functions to leave out, by name or file");
-  app.add_flag("--ruby-blocks", options.ruby_blocks, "Trace Ruby's blocks as well as its methods");
+  app.add_flag("--ruby-blocks", options.ruby.blocks, "Trace Ruby's blocks as well as its methods");
+  app.add_flag("--ruby-operators", options.ruby.operators, "Trace the operators and attribute readers that Ruby runs inline");
   add_text(app, "--syscalls", "SOURCE", "Where system calls come from; by default, the kernel if it permits",
            [&](const std::string& source) {
              options.syscall_source = source == "kernel" ? session::SyscallSource::kernel : session::SyscallSource::in_process;

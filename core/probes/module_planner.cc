@@ -94,14 +94,6 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   return *code_;
 }
 
-void ModulePlanner::prepare() {
-  patcher::find_syscalls(code({}));
-  for (const Candidate& function : functions_) {
-    code_->function_at(function.address);
-    std::ignore = file_->stack_state(function.address);
-  }
-}
-
 const patcher::PatchSet* ModulePlanner::plan(const std::vector<Candidate>& resolved,
                                              const std::set<uint64_t>& untouchable) {
   std::vector<uint64_t> addresses;
@@ -161,13 +153,14 @@ std::unique_ptr<patcher::PatchSet> ModulePlanner::make_plan(const std::vector<Ca
 }
 
 void ModulePlanner::note_refusals(const patcher::Actions& refused, std::span<const Candidate* const> candidates) {
-  for (const auto& [address, list] : refused) {
+  for (const auto& entry : refused) {
+    const uint64_t address = entry.first;
     const auto function = std::partition_point(candidates.begin(), candidates.end(),
-                                               [at = address](const Candidate* other) { return other->address < at; });
+                                               [&](const Candidate* other) { return other->address < address; });
     if (function != candidates.end() && (*function)->address == address) {
       goals_.notes.add("not probed: {}, where no jump can be placed safely",
                        printable(fmt::format("{}:{}", name(), (*function)->name)));
-    } else if (goals_.inline_syscalls || list.back().type != Action::Type::syscall) {
+    } else {
       goals_.notes.add("not seen: what happens at {}, where no jump can be placed safely",
                        printable(fmt::format("{}+{:#x}", name(), address)));
     }

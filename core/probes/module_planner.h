@@ -38,9 +38,6 @@ class ModulePlanner {
   [[nodiscard]] const std::optional<Interpreter>& interpreter() const { return interpreter_; }
   [[nodiscard]] bool has_adapter() const { return adapter_.has_value(); }
 
-  // Does the decoding that plan() is going to need.
-  void prepare();
-
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 

@@ -35,7 +35,7 @@ void Planners::prepare_libc() {
   Dl_info libc{};
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
   const std::string name(base_name(libc.dli_fname));
-  for_file(File::open_for_reading(libc.dli_fname), {name, name})->prepare();
+  for_file(File::open_for_reading(libc.dli_fname), {name, name})->plan({}, {});
 }
 
 }  // namespace stratrace::probes

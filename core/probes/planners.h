@@ -15,7 +15,7 @@ class Planners {
   std::shared_ptr<ModulePlanner> for_file(File file, const ModuleNames& names);
   std::shared_ptr<ModulePlanner> for_vdso();
 
-  // Makes a start on the tracer's own libc, which the program is likely to load too.
+  // Plans the tracer's own libc, which the program is likely to load too.
   void prepare_libc();
 
  private:

@@ -124,10 +124,17 @@ std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_vie
 
 void Conversation::take_resolved(std::span<const uint64_t> addresses) {
   const elf::Extent extent = planner_->file().extent();
-  for (size_t i = 0; i < addresses.size() && i < planner_->ifuncs().size(); ++i) {
+  const std::vector<probes::Candidate>& ifuncs = planner_->ifuncs();
+  addresses = addresses.first(std::min(addresses.size(), ifuncs.size()));
+  std::set<uint64_t> wanted;
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    if (ifuncs[i].wanted) wanted.insert(addresses[i]);
+  }
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    if (!wanted.contains(addresses[i])) continue;
     const uint64_t address = addresses[i] - load_bias_;
     const bool here = address >= extent.start && address < extent.end;
-    (here ? resolved_ : strays_).emplace_back(planner_->ifuncs()[i]).address = here ? address : addresses[i];
+    (here ? resolved_ : strays_).emplace_back(ifuncs[i]).address = here ? address : addresses[i];
   }
   stray_owners_.push_back(planner_);
 }

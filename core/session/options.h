@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "wire/adapter.h"
+
 namespace stratrace::session {
 
 enum class SyscallSource : uint8_t { best, kernel, in_process };
@@ -21,7 +23,7 @@ struct Options {
   std::vector<std::string> native_globs;
   std::vector<std::string> script_globs;
   std::vector<std::string> skip_globs;
-  bool ruby_blocks = false;
+  wire::RubyOptions ruby;
 
   std::optional<std::chrono::nanoseconds> duration;
 };

@@ -94,7 +94,7 @@ class Run {
     std::copy(rules.begin(), rules.end(), settings.syscall_rules);
     script_globs.copy(settings.script_globs, sizeof settings.script_globs - 1);
     agent_path().native().copy(settings.library_path, sizeof settings.library_path - 1);
-    settings.ruby_blocks = options_.ruby_blocks;
+    settings.ruby = options_.ruby;
     control_.arena = arena_.descriptor();
     if (!options_.syscall_layer) return;
 

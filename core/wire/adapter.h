@@ -21,6 +21,11 @@ using FunctionId = uint32_t;
 inline constexpr FunctionId kNotTraced = 0;
 inline constexpr FunctionId kInnermost = 0;  // For leave(), where the interpreter guarantees the pairing.
 
+struct RubyOptions {
+  bool blocks = false;
+  bool operators = false;
+};
+
 struct AgentApi {
   // These are the hot path: no lock, no system call, and safe in a signal handler.
   void (*enter)(FunctionId function);
@@ -39,7 +44,7 @@ struct AgentApi {
   // Runs `work` on the stack that ends at `top`.
   void (*on_stack)(void (*work)(void*), void* argument, void* top);
 
-  bool ruby_blocks;
+  RubyOptions ruby;
 };
 
 using AdapterStart = void (*)(const AgentApi* agent, void* first_argument);

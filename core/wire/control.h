@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "wire/adapter.h"
 #include "wire/capture.h"
 #include "wire/record.h"
 
@@ -115,7 +116,7 @@ struct Settings {
   uint32_t pid;
   bool use_tsc;
   bool inline_syscalls;
-  bool ruby_blocks;
+  RubyOptions ruby;
   char library_path[1024];
   // NUL-terminated globs, each led by '+' (trace) or '-' (skip); an empty string ends the list.
   char script_globs[4096];

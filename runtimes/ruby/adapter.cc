@@ -23,7 +23,7 @@ inline void follow_fiber(const Event& event) {
   agent.lane(LaneChange::switched, key_of(event.context));
 }
 
-void on_fiber(VALUE /*data*/, Event* event) {
+void on_fiber(const Event* event) {
   // A new fiber may have the address of one that was collected.
   if (event->type != RUBY_EVENT_FIBER_SWITCH || event->frame->is_dummy()) {
     current_context = nullptr;
@@ -42,10 +42,14 @@ void enter_special(const Event& event, Role role) {
   loads.open(wire::Layer::ruby, verb, feature.empty() ? "(computed)" : feature);
 }
 
-void on_method(VALUE /*data*/, Event* event) {
+constexpr rb_event_flag_t kFiberEvents = RUBY_EVENT_FIBER_SWITCH | RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END;
+constexpr rb_event_flag_t kCEvents = RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN;
+
+void on_event(VALUE /*data*/, Event* event) {
+  if ((event->type & kFiberEvents) != 0) [[unlikely]] return on_fiber(event);
   follow_fiber(*event);
   const ControlFrame& frame = *event->frame;
-  const Method method = (event->type & (RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN)) != 0
+  const Method method = (event->type & kCEvents) != 0
                             ? find_method(*event, event->owner, event->method)
                         : (event->type & (RUBY_EVENT_CALL | RUBY_EVENT_RETURN)) != 0
                             ? find_method(*event, frame.method_entry(), frame.instructions)
@@ -68,13 +72,26 @@ void add_hook(void (*hook)(VALUE, Event*), rb_event_flag_t events) {
                      static_cast<rb_event_hook_flag_t>(RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG));
 }
 
+// Asked for C calls, Ruby stops running operators such as Integer#+ and Hash#[] inline, so that it can report
+// them. That doubles the events and slows the program for good. Written straight into the newest hook, the
+// request brings only the C methods that are really called. False if the hook is not where it should be.
+bool add_c_events_in_place(rb_event_flag_t events) {
+  HookList* list = main_hook_list(events);
+  if (list == nullptr || list->first->function != reinterpret_cast<void*>(on_event)) return false;
+  list->first->events |= kCEvents;
+  list->events |= kCEvents;
+  return true;
+}
+
 void start(void* /*argument_count*/) {
   watch_collections();
   collection = agent.define(wire::Layer::ruby, kGarbageCollection, "", 0);
-  add_hook(on_fiber, RUBY_EVENT_FIBER_SWITCH | RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END);
-  add_hook(on_method, RUBY_EVENT_CALL | RUBY_EVENT_RETURN | RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN |
-                          (agent.ruby_blocks ? RUBY_EVENT_B_CALL | RUBY_EVENT_B_RETURN : 0));
-  if (collection != kNotTraced) add_hook(on_collection, RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT);
+  const rb_event_flag_t collection_events = collection == kNotTraced ? 0 : RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT;
+  if (collection_events != 0) add_hook(on_collection, collection_events);
+  const rb_event_flag_t events = kFiberEvents | RUBY_EVENT_CALL | RUBY_EVENT_RETURN |
+                                 (agent.ruby.blocks ? RUBY_EVENT_B_CALL | RUBY_EVENT_B_RETURN : 0);
+  add_hook(on_event, events);
+  if (agent.ruby.operators || !add_c_events_in_place(events | collection_events)) add_hook(on_event, kCEvents);
 }
 
 }  // namespace

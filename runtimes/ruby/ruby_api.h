@@ -1,7 +1,7 @@
 // Ruby's headers, and what differs between its versions.
 //
 // The public calls that say which method an event is for cost more than all the rest of a hook. So the hot path
-// reads the leading fields of three private structures, which are the same in all the versions below.
+// reads the leading fields of a few private structures, which are the same in all the versions below.
 #pragma once
 
 #include "common/adapter.h"
@@ -51,6 +51,34 @@ struct Event {
 
   rb_trace_arg_t* opaque() { return reinterpret_cast<rb_trace_arg_t*>(this); }
 };
+
+// rb_event_hook_t and rb_hook_list_t
+struct Hook {
+  rb_event_hook_flag_t flags;
+  rb_event_flag_t events;
+  void* function;
+};
+struct HookList {
+  Hook* first;
+  rb_event_flag_t events;
+};
+
+// The main Ractor's hooks, known by the events that they ask for. They come early in its rb_ractor_pub.
+inline HookList* main_hook_list(rb_event_flag_t events) {
+  struct Thread {  // rb_thread_t
+    void* links[2];
+    VALUE self;
+    void** ractor;
+  };
+  const auto* thread = static_cast<const Thread*>(RTYPEDDATA_DATA(rb_thread_current()));
+  if (thread->self != rb_thread_current()) return nullptr;
+  void** words = thread->ractor;
+  for (int i = 1; i < 8; ++i) {
+    auto* list = reinterpret_cast<HookList*>(words + i);
+    if (list->events == events && list->first != nullptr) return list;
+  }
+  return nullptr;
+}
 
 inline VALUE attached_object(VALUE singleton_class) {
 #if RUBY_API_VERSION_CODE >= 30200
