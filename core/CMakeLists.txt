@@ -6,7 +6,8 @@ set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-thread
     -fcf-protection=none -fno-sanitize=all -mgeneral-regs-only -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES gates.S USES wire)
-component(agent SOURCES calls.cc code.cc hooks.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc USES gates inject)
+component(agent SOURCES backtrace.cc calls.cc code.cc hooks.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc
+          USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc)
 foreach(target inject agent agent_library)
   target_compile_options(${target} PRIVATE ${freestanding})
@@ -32,7 +33,7 @@ component(recording SOURCES block.cc recording_file.cc USES support wire lib_zst
 component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_events.cc shared_arena.cc unseen.cc
           USES kernel probes recording syscalls)
 component(session SOURCES control_socket.cc conversation.cc event_loop.cc installation.cc launcher.cc session.cc
-          signal_witness.cc USES collect inject lib_asio)
+          signal_witness.cc uprobes.cc USES collect inject lib_asio)
 component(stitch SOURCES functions.cc lane.cc lifecycle.cc stitcher.cc USES recording syscalls)
 component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc values.cc USES stitch lib_json)
 component(cli SOURCES arguments.cc commands.cc doctor.cc quantities.cc USES session views lib_cli11)

@@ -20,7 +20,8 @@ uint64_t page_of(uint64_t address) { return address & ~(wire::kPageSize - 1); }
 
 uint64_t reserve_code(size_t size, uint64_t start, uint64_t end) {
   const auto attempt = [&](uint64_t hint) -> uint64_t {
-    const long result = sys::own(SYS_mmap, hint, size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const long result =
+        sys::own(SYS_mmap, hint, size, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (sys::failed(result)) return 0;
     const auto address = static_cast<uint64_t>(result);
     if (std::max(end, address + size) - std::min(start, address) < kReach) return address;
@@ -54,11 +55,13 @@ long CodeWriter::apply(std::span<const wire::Patch> patches) {
   // One write covers the patches that start in one page.
   for (auto first = patches.begin(); first != patches.end();) {
     const uint64_t start = first->address;
-    const auto last = std::find_if(first, patches.end(),
-                                   [&](const wire::Patch& patch) { return page_of(patch.address) != page_of(start); });
+    const auto last = std::find_if(first, patches.end(), [&](const wire::Patch& patch) {
+      return page_of(patch.address) != page_of(start);
+    });
     const size_t size = last[-1].address + last[-1].size - start;
     std::memcpy(batch.as(), reinterpret_cast<const void*>(start), size);
-    for (; first != last; ++first) std::memcpy(batch.as() + (first->address - start), first->replacement, first->size);
+    for (; first != last; ++first)
+      std::memcpy(batch.as() + (first->address - start), first->replacement, first->size);
     if (const long result = write(start, batch.as(), size); result < 0) return result;
   }
   return 0;

@@ -1,6 +1,7 @@
 // Hands each hook to the part of the agent that it concerns.
 #include <ucontext.h>
 
+#include "agent/backtrace.h"
 #include "agent/calls.h"
 #include "agent/modules.h"
 #include "agent/ring.h"
@@ -25,9 +26,12 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::call_in_place: return enter_in_place(argument, *registers, stack);
     case Hook::point: return emit(Kind::native_point, argument);
     case Hook::real_caller: return restore_real_caller(stack);
+    case Hook::backtrace:
+      return take_backtrace(*registers, *frame, static_cast<int32_t>(frame->request) >> 8);
     case Hook::stack_switched: return emit(Kind::stack, wire::id(StackChange::jumped), {stack_address});
     case Hook::swapcontext: return emit(Kind::stack, wire::id(StackChange::suspended), {stack_address + 8});
-    case Hook::makecontext: return report_stack(StackChange::context_made, reinterpret_cast<ucontext_t*>(first_argument)->uc_stack);
+    case Hook::makecontext:
+      return report_stack(StackChange::context_made, reinterpret_cast<ucontext_t*>(first_argument)->uc_stack);
     case Hook::loader_changed: return forget_unloaded_modules();
     case Hook::loader_calls:
       // The loader passes no exception when it is about to run constructors or destructors.

@@ -36,7 +36,8 @@ size_t module_count;
 // A program that names _r_debug has a copy of it, in which only the first module is up to date.
 const r_debug& loader_state() {
   for (const Elf64_Dyn* entry = _r_debug.r_map->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr != 0) return *reinterpret_cast<const r_debug*>(entry->d_un.d_ptr);
+    if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr != 0)
+      return *reinterpret_cast<const r_debug*>(entry->d_un.d_ptr);
   }
   return _r_debug;
 }
@@ -44,7 +45,8 @@ const r_debug& loader_state() {
 bool is_vdso(const link_map& map) { return std::string_view(map.l_name).starts_with("linux-vdso"); }
 
 bool is_known(const link_map* map) {
-  return std::any_of(modules, modules + module_count, [&](const Module& module) { return module.map == map; });
+  return std::any_of(modules, modules + module_count,
+                     [&](const Module& module) { return module.map == map; });
 }
 
 bool is_loaded(const link_map* wanted) {
@@ -70,6 +72,7 @@ class Discussion {
         install();
       }
     }
+    process.has_uprobes |= answer_.ok && answer_.reply.words[1] != 0;
     return answer_.ok && answer_.reply.words[0] != 0;
   }
 
@@ -78,10 +81,12 @@ class Discussion {
     const link_map& map = *module_.map;
     const auto role = is_vdso(map) ? wire::ModuleRole::vdso : wire::ModuleRole::library;
     const char* path = &map == _r_debug.r_map ? "/proc/self/exe" : map.l_name;
-    const sys::Descriptor file(is_vdso(map) ? -1 : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
-    answer_ = tracer_.ask(
-        {.ask = Ask::module, .words = {process.settings.image, map.l_addr, sys::word(map.l_ld), wire::id(role)}},
-        map.l_name, room(), file.get());
+    const sys::Descriptor file(is_vdso(map) ? -1
+                                            : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+    answer_ =
+        tracer_.ask({.ask = Ask::module,
+                     .words = {process.settings.image, map.l_addr, sys::word(map.l_ld), wire::id(role)}},
+                    map.l_name, room(), file.get());
   }
 
   void resolve() {
@@ -102,8 +107,8 @@ class Discussion {
   void install() {
     const size_t code_size = answer_.reply.words[0];
     const size_t patch_count = answer_.reply.words[1];
-    const sys::Mapping plan(patch_count * sizeof(wire::Patch) + code_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE,
-                            answer_.descriptors[0].get());
+    const sys::Mapping plan(patch_count * sizeof(wire::Patch) + code_size, PROT_READ,
+                            MAP_PRIVATE | MAP_POPULATE, answer_.descriptors[0].get());
     if (!plan) return report(Ask::installed, ENOMEM, 0);
     const std::span patches(plan.as<const wire::Patch>(), patch_count);
     size_t differing = 0;

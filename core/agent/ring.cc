@@ -112,7 +112,8 @@ Writer* ready_writer(SignalsHeld& held) {
     if (thread_writer->slot == nullptr) break;
     if (has_room(*thread_writer)) return thread_writer;
     // A handler that forks leaves the child with no ring.
-    held.admit_during([] { wait_until([] { return thread_writer->slot == nullptr || has_room(*thread_writer); }); });
+    held.admit_during(
+        [] { wait_until([] { return thread_writer->slot == nullptr || has_room(*thread_writer); }); });
   }
   return nullptr;
 }
@@ -121,7 +122,9 @@ uint64_t* at_head(const Writer& writer) {
   return reinterpret_cast<uint64_t*>(writer.ring + (*writer.head & writer.mask));
 }
 
-void advance(Writer& writer, size_t bytes) { writer.head->store(*writer.head + bytes, std::memory_order_release); }
+void advance(Writer& writer, size_t bytes) {
+  writer.head->store(*writer.head + bytes, std::memory_order_release);
+}
 
 void set_muted(bool muted) {
   if (thread_writer->slot == nullptr) return;

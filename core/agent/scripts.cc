@@ -99,7 +99,8 @@ constinit wire::AgentApi api{
     .lane = [](wire::LaneChange change, uint64_t key) { emit(Kind::lane, wire::id(change), {key}); },
     .mark = [](wire::Mark mark, std::string_view text) { emit_text(Kind::mark, wire::id(mark), text); },
     .lost = [](wire::Loss loss, uint64_t count) { emit(Kind::lost, wire::id(loss), {count}); },
-    .unseen = [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
+    .unseen =
+        [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
     .quietly = quietly,
     .on_stack = call_on_stack,
 };
@@ -117,7 +118,8 @@ void load(uint32_t number) {
   inject::Connection tracer(process.settings.rendezvous);
   const inject::Answer answer =
       tracer.ask({.ask = wire::Ask::adapter, .words = {number}}, {}, {adapter.path, sizeof adapter.path - 1});
-  if (!answer.ok) return emit_text(Kind::unseen, wire::id(wire::Unseen::tracer_unreachable), "the interpreter");
+  if (!answer.ok)
+    return emit_text(Kind::unseen, wire::id(wire::Unseen::tracer_unreachable), "the interpreter");
 
   // The loader takes a name it has met for the library it met, and descriptor numbers recur.
   ShortText<64 + 2 * wire::kMaxAdapters> name;

@@ -54,6 +54,10 @@ void in_child(const Spawn& spawn) {
   } else {
     thread.borrowed = false;
     --spawn_count;
+    if (process.has_uprobes) {
+      inject::Connection(process.settings.rendezvous)
+          .ask({.ask = wire::Ask::inherit, .words = {process.settings.image}});
+    }
   }
   claim_ring(spawn.fork_token);
   report_syscall_return(spawn.number, {}, 0);

@@ -37,10 +37,10 @@ std::string_view command_line(int count, char** arguments) {
 
 bool greet(inject::Connection& tracer, std::string_view command) {
   wire::Settings& settings = process.settings;
-  const inject::Answer answer = tracer.ask(
-      {.ask = wire::Ask::hello,
-       .words = {sys::word(&gate_entry), sys::word(&gate_exit), sys::word(&gate_hook), sys::word(&gate_syscall)}},
-      command, {reinterpret_cast<char*>(&settings), sizeof settings});
+  const inject::Answer answer = tracer.ask({.ask = wire::Ask::hello,
+                                            .words = {sys::word(&gate_entry), sys::word(&gate_exit),
+                                                      sys::word(&gate_hook), sys::word(&gate_syscall)}},
+                                           command, {reinterpret_cast<char*>(&settings), sizeof settings});
   if (!answer.ok || answer.payload_size != sizeof settings) return false;
 
   constexpr int kWritable = PROT_READ | PROT_WRITE;

@@ -17,6 +17,7 @@ struct Process {
   std::atomic<uint32_t>* script_ids;             // Shared with forked children, which share the names too.
   std::atomic<bool> on;
   bool has_restartable_sequences;
+  bool has_uprobes;
   bool foreign_pids;  // The process may be in a pid namespace other than the tracer's.
 
   [[nodiscard]] bool kernel_follows() const { return settings.kernel_cookie != 0; }

@@ -16,7 +16,8 @@ void* memset(void* to, int value, size_t size) {
 
 int memcmp(const void* left, const void* right, size_t size) {
   for (size_t i = 0; i < size; ++i) {
-    const int difference = static_cast<const unsigned char*>(left)[i] - static_cast<const unsigned char*>(right)[i];
+    const int difference =
+        static_cast<const unsigned char*>(left)[i] - static_cast<const unsigned char*>(right)[i];
     if (difference != 0) return difference;
   }
   return 0;

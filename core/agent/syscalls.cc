@@ -30,8 +30,8 @@ uint32_t id_for(long number) { return std::min<uint32_t>(number, SYSCALL_32_BIT 
 // The length of the string copied, or -1. Most are short, so they are read a little at a time.
 long read_string(char* to, uint64_t from) {
   for (size_t done = 0; done < CAPTURE_MAX_STRING;) {
-    const size_t step = std::min({size_t{256}, wire::kPageSize - (from + done) % wire::kPageSize,
-                                  CAPTURE_MAX_STRING - done});
+    const size_t step =
+        std::min({size_t{256}, wire::kPageSize - (from + done) % wire::kPageSize, CAPTURE_MAX_STRING - done});
     if (read_safely(to + done, from + done, step) != step) return -1;
     if (const void* end = std::memchr(to + done, 0, step)) return static_cast<const char*>(end) - to;
     done += step;
@@ -42,7 +42,8 @@ long read_string(char* to, uint64_t from) {
 long read_capture(char* to, const capture_rule& rule, const Arguments& arguments) {
   const uint64_t from = arguments.words[rule.argument];
   if (rule.shape == CAPTURE_STRING) return read_string(to, from);
-  auto size = static_cast<uint32_t>(rule.shape == CAPTURE_FIXED ? rule.size : arguments.words[rule.argument + 1]);
+  auto size =
+      static_cast<uint32_t>(rule.shape == CAPTURE_FIXED ? rule.size : arguments.words[rule.argument + 1]);
   if (rule.shape == CAPTURE_SIZED_INDIRECT &&
       read_safely(&size, arguments.words[rule.argument + 1], sizeof size) != sizeof size) {
     return -1;
@@ -52,10 +53,11 @@ long read_capture(char* to, const capture_rule& rule, const Arguments& arguments
 }
 
 // `captured` says whether any capture may be taken at this end of the call.
-void report(Kind kind, long number, const Arguments& arguments, std::span<const uint64_t> words, bool captured) {
+void report(Kind kind, long number, const Arguments& arguments, std::span<const uint64_t> words,
+            bool captured) {
   const auto wanted = [&](const capture_rule& rule) {
-    return captured && rule.shape != CAPTURE_NOTHING && (rule.at_return != 0) == (kind == Kind::syscall_return) &&
-           arguments.words[rule.argument] != 0;
+    return captured && rule.shape != CAPTURE_NOTHING &&
+           (rule.at_return != 0) == (kind == Kind::syscall_return) && arguments.words[rule.argument] != 0;
   };
   const auto& captures = rule_for(number).captures;
   if (std::none_of(std::begin(captures), std::end(captures), wanted)) {
@@ -76,9 +78,11 @@ void report(Kind kind, long number, const Arguments& arguments, std::span<const 
 // A seccomp filter may kill the process for a call that only the agent makes, and strict mode forbids even
 // reading the TSC. Calls that merely probe for seccomp, with arguments that cannot succeed, do not count.
 bool enters_sandbox(long number, const Arguments& arguments) {
-  const auto [operation, second, third] = std::tuple(static_cast<uint32_t>(arguments.words[0]), arguments.words[1], arguments.words[2]);
+  const auto [operation, second, third] =
+      std::tuple(static_cast<uint32_t>(arguments.words[0]), arguments.words[1], arguments.words[2]);
   if (number == SYS_seccomp) {
-    return operation == SECCOMP_SET_MODE_STRICT ? second == 0 : operation == SECCOMP_SET_MODE_FILTER && third != 0;
+    return operation == SECCOMP_SET_MODE_STRICT ? second == 0
+                                                : operation == SECCOMP_SET_MODE_FILTER && third != 0;
   }
   if (number != SYS_prctl) return false;
   if (operation == PR_SET_TSC) return second == PR_TSC_SIGSEGV;
@@ -112,10 +116,12 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
   const Arguments arguments = registers.syscall_arguments();
   // These depend on the stack that they are made from. All others are made here, where a cancelled thread
   // can unwind.
-  const bool spawns = number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
+  const bool spawns =
+      number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
   const bool in_place = spawns || number == SYS_rt_sigreturn;
   if (!reporting()) {
-    return in_place ? registers.syscall_in_place() : registers.syscall_done(sys::for_program(number, arguments.words));
+    return in_place ? registers.syscall_in_place()
+                    : registers.syscall_done(sys::for_program(number, arguments.words));
   }
   if (process.kernel_pressure->load(std::memory_order_relaxed) != 0) wait_for_kernel_buffer();
   if (process.settings.inline_syscalls) {
@@ -124,7 +130,8 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
     report(Kind::syscall_entry, number, arguments, {words, 1 + rule_for(number).argument_count}, true);
   }
   if (spawns && before_spawn(number, arguments)) return registers.syscall_in_place_then_hook();
-  if (number == SYS_rt_sigreturn) report_syscall_return(number, arguments, value_after_sigreturn(stack_pointer));
+  if (number == SYS_rt_sigreturn)
+    report_syscall_return(number, arguments, value_after_sigreturn(stack_pointer));
   if (in_place) return registers.syscall_in_place();
   const long result = perform(number, arguments);
   report_syscall_return(number, arguments, result);

@@ -12,13 +12,13 @@ namespace {
 using Strings = std::vector<std::string>;
 
 template <typename T>
-CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<T>& values, const std::string& type,
-                            const std::string& help) {
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, std::vector<T>& values,
+                            const std::string& type, const std::string& help) {
   return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
-CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type, const std::string& help,
-                      const std::function<void(const std::string&)>& take) {
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& type,
+                      const std::string& help, const std::function<void(const std::string&)>& take) {
   return app.add_option_function<std::string>(name, take, help)->type_name(type);
 }
 
@@ -26,7 +26,9 @@ void add_selection(CLI::App& app, session::Options& options) {
   app.add_option_function<Strings>(
          "--layers",
          [&](const Strings& layers) {
-           const auto has = [&](const char* layer) { return std::count(layers.begin(), layers.end(), layer) != 0; };
+           const auto has = [&](const char* layer) {
+             return std::count(layers.begin(), layers.end(), layer) != 0;
+           };
            options.script_layer = has("script");
            options.native_layer = has("native");
            options.syscall_layer = has("syscall");
@@ -41,25 +43,33 @@ void add_selection(CLI::App& app, session::Options& options) {
   add_repeatable(app, "--script", options.script_globs, "GLOB", "Script functions to trace, by name or file");
   add_repeatable(app, "--skip", options.skip_globs, "GLOB", "Script functions to leave out, by name or file");
   app.add_flag("--ruby-blocks", options.ruby.blocks, "Trace Ruby's blocks as well as its methods");
-  app.add_flag("--ruby-operators", options.ruby.operators, "Trace the operators and attribute readers that Ruby runs inline");
+  app.add_flag("--ruby-operators", options.ruby.operators,
+               "Trace the operators and attribute readers that Ruby runs inline");
   add_text(app, "--syscalls", "SOURCE", "Where system calls come from; by default, the kernel if it permits",
            [&](const std::string& source) {
-             options.syscall_source = source == "kernel" ? session::SyscallSource::kernel : session::SyscallSource::in_process;
+             options.syscall_source =
+                 source == "kernel" ? session::SyscallSource::kernel : session::SyscallSource::in_process;
            })
       ->check(CLI::IsMember({"kernel", "inline"}));
   add_text(app, "--duration", "TIME", "Stop tracing after this long; the program runs on",
-           [&](const std::string& text) { options.duration = std::chrono::nanoseconds(parse_duration("--duration", text)); });
-  add_text(app, "--user", "NAME", "Launch the program as this user", [&](const std::string& name) { options.user = name; });
+           [&](const std::string& text) {
+             options.duration = std::chrono::nanoseconds(parse_duration("--duration", text));
+           });
+  add_text(app, "--user", "NAME", "Launch the program as this user",
+           [&](const std::string& name) { options.user = name; });
 }
 
 void add_view(CLI::App& app, Arguments& arguments) {
   views::FilterOptions& filter = arguments.filter;
   const auto add_duration = [&](const std::string& name, uint64_t& value, const std::string& help) {
-    add_text(app, name, "TIME", help, [name, &value](const std::string& text) { value = parse_duration(name, text); });
+    add_text(app, name, "TIME", help,
+             [name, &value](const std::string& text) { value = parse_duration(name, text); });
   };
   add_repeatable(app, "--under", filter.under, "NAME", "Show only this function's subtrees");
   add_duration("--slower-than", filter.slower_than, "Show only calls that take at least this long");
-  app.add_option("--depth", filter.depth, "Show only this many levels")->type_name("N")->check(CLI::Range(1U, ~0U).description(""));
+  app.add_option("--depth", filter.depth, "Show only this many levels")
+      ->type_name("N")
+      ->check(CLI::Range(1U, ~0U).description(""));
   add_repeatable(app, "--hide", filter.hide, "GLOB", "Leave out these functions, but not what they call");
   add_repeatable(app, "--pid", filter.pids, "PID", "Show only this process");
   add_repeatable(app, "--tid", filter.tids, "TID", "Show only this thread");
@@ -85,8 +95,9 @@ Strings take_command(const CLI::App& verb, Strings& words) {
 
 std::optional<Arguments> parse(int count, char** words) {
   Arguments arguments;
-  CLI::App app("Stratrace follows a Perl, Python or Ruby program through libc into the kernel, as one indented trace.",
-               "stratrace");
+  CLI::App app(
+      "Stratrace follows a Perl, Python or Ruby program through libc into the kernel, as one indented trace.",
+      "stratrace");
   app.set_version_flag("--version", "stratrace " STRATRACE_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
@@ -94,9 +105,12 @@ std::optional<Arguments> parse(int count, char** words) {
     return *app.add_subcommand(name, help)->callback([&arguments, verb] { arguments.verb = verb; });
   };
   const auto add_output = [&](CLI::App& verb, const std::string& help) {
-    return add_text(verb, "-o,--output", "FILE", help, [&](const std::string& path) { arguments.output = path; });
+    return add_text(verb, "-o,--output", "FILE", help,
+                    [&](const std::string& path) { arguments.output = path; });
   };
-  const auto add_input = [&](CLI::App& verb) { verb.add_option("FILE", arguments.input, "A recording")->type_name("")->required(); };
+  const auto add_input = [&](CLI::App& verb) {
+    verb.add_option("FILE", arguments.input, "A recording")->type_name("")->required();
+  };
 
   CLI::App& run = add_verb("run", Verb::run, "Run COMMAND... and print its flow trace");
   add_output(run, "Write the trace here rather than to stderr");
@@ -106,11 +120,13 @@ std::optional<Arguments> parse(int count, char** words) {
   CLI::App& record = add_verb("record", Verb::record, "Run COMMAND... and save a recording");
   add_output(record, "The recording")->required();
   add_selection(record, arguments.trace);
-  add_text(record, "--max-size", "SIZE", "Stop recording at this size; the program runs on", [&](const std::string& text) {
-    arguments.max_size = parse_size("--max-size", text);
-    constexpr uint64_t kSmallest = recording::RecordingWriter::kSmallestLimit;
-    if (*arguments.max_size < kSmallest) throw Error(fmt::format("--max-size must be at least {}K", kSmallest >> 10), 2);
-  });
+  add_text(record, "--max-size", "SIZE", "Stop recording at this size; the program runs on",
+           [&](const std::string& text) {
+             arguments.max_size = parse_size("--max-size", text);
+             constexpr uint64_t kSmallest = recording::RecordingWriter::kSmallestLimit;
+             if (*arguments.max_size < kSmallest)
+               throw Error(fmt::format("--max-size must be at least {}K", kSmallest >> 10), 2);
+           });
 
   CLI::App& show = add_verb("show", Verb::show, "Print the flow trace of a recording");
   add_input(show);
@@ -119,7 +135,10 @@ std::optional<Arguments> parse(int count, char** words) {
 
   CLI::App& exporter = add_verb("export", Verb::export_events, "Convert a recording");
   add_input(exporter);
-  exporter.add_option("--format", "The format to write")->type_name("FORMAT")->required()->check(CLI::IsMember({"jsonl"}));
+  exporter.add_option("--format", "The format to write")
+      ->type_name("FORMAT")
+      ->required()
+      ->check(CLI::IsMember({"jsonl"}));
   add_output(exporter, "Write here rather than to stdout");
 
   add_verb("doctor", Verb::doctor, "Say which layers work here, and why the others do not");
@@ -137,10 +156,13 @@ std::optional<Arguments> parse(int count, char** words) {
     const std::string verb = app.get_subcommands().empty() ? "" : first + " ";
     throw Error(fmt::format("{}; see `stratrace {}--help`", error.what(), verb), 2);
   }
-  if (app.get_subcommands().empty()) throw Error("nothing to do; try `stratrace run COMMAND`, or see `stratrace --help`", 2);
+  if (app.get_subcommands().empty())
+    throw Error("nothing to do; try `stratrace run COMMAND`, or see `stratrace --help`", 2);
   if (launches && arguments.trace.command.empty()) {
-    throw Error(fmt::format("no command to trace; put one after the options, as in `stratrace {} {}perl app.pl`", first,
-                            first == "record" ? "-o FILE " : ""), 2);
+    throw Error(
+        fmt::format("no command to trace; put one after the options, as in `stratrace {} {}perl app.pl`",
+                    first, first == "record" ? "-o FILE " : ""),
+        2);
   }
   if (arguments.filter.since > arguments.filter.until) throw Error("--since is later than --until", 2);
   return arguments;

@@ -20,7 +20,8 @@ namespace {
 constexpr size_t kLiveColumnSize = 128 << 10;
 
 File open_output(const Arguments& arguments, int standard_stream) {
-  if (!arguments.output) return File::duplicate(standard_stream, standard_stream == STDOUT_FILENO ? "stdout" : "stderr");
+  if (!arguments.output)
+    return File::duplicate(standard_stream, standard_stream == STDOUT_FILENO ? "stdout" : "stderr");
   const std::string& path = *arguments.output;
   std::error_code absent;
   if (std::filesystem::equivalent(path, arguments.input, absent)) {
@@ -28,7 +29,8 @@ File open_output(const Arguments& arguments, int standard_stream) {
   }
   for (const std::string& word : arguments.trace.command) {
     if (std::filesystem::is_regular_file(word, absent) && std::filesystem::equivalent(path, word, absent)) {
-      throw Error(fmt::format("-o {} would overwrite a file that the command names; name another file", path), 2);
+      throw Error(fmt::format("-o {} would overwrite a file that the command names; name another file", path),
+                  2);
     }
   }
   return File::create_private(path);
@@ -48,7 +50,9 @@ class FlowView {
       : arguments_(arguments),
         style_{wants_colour(file), arguments.wall_clock},
         // A start-up that passes --under or --slower-than was asked for.
-        flow_(std::move(file), style_, !arguments.startup && arguments.filter.under.empty() && arguments.filter.slower_than == 0, live),
+        flow_(std::move(file), style_,
+              !arguments.startup && arguments.filter.under.empty() && arguments.filter.slower_than == 0,
+              live),
         filter_(arguments.filter, flow_) {}
 
   stitch::EventSink& sink() {
@@ -58,7 +62,8 @@ class FlowView {
 
   void say_if_nothing_matched() const {
     if (arguments_.filter.under.empty() || filter_.found_under()) return;
-    say(fmt::format("--under {} never matched: no function of that name was called", printable(arguments_.filter.under.front())));
+    say(fmt::format("--under {} never matched: no function of that name was called",
+                    printable(arguments_.filter.under.front())));
   }
 
  private:

@@ -25,7 +25,9 @@ struct Check {
 class LayerFinder : public stitch::EventSink {
  public:
   explicit LayerFinder(Layer layer) : layer_(layer) {}
-  void event(const stitch::Event& event) override { found |= event.function != nullptr && event.function->layer == layer_; }
+  void event(const stitch::Event& event) override {
+    found |= event.function != nullptr && event.function->layer == layer_;
+  }
 
   bool found = false;
 
@@ -39,10 +41,14 @@ std::string diagnose(const Check& check) {
     LayerFinder finder(check.layer);
     stitch::Stitcher stitcher(finder);
     std::string first_note;
-    const auto keep_first = [&](const std::string& line) { first_note = first_note.empty() ? line : first_note; };
+    const auto keep_first = [&](const std::string& line) {
+      first_note = first_note.empty() ? line : first_note;
+    };
     const session::Result result =
-        session::Session(check.options).run({stitcher, recording::kMaxColumnSize, false, [&] { stitcher.finish(); }, keep_first});
-    if (result.wait_status != 0) return fmt::format("{} failed when it was traced", check.options.command.front());
+        session::Session(check.options)
+            .run({stitcher, recording::kMaxColumnSize, false, [&] { stitcher.finish(); }, keep_first});
+    if (result.wait_status != 0)
+      return fmt::format("{} failed when it was traced", check.options.command.front());
     if (finder.found) return {};
     return first_note.empty() ? "no event arrived" : first_note;
   } catch (const Error& error) {
@@ -55,7 +61,8 @@ Check script_check(const char* title, Layer layer, std::vector<std::string> comm
 }
 
 Check shell_check(const char* title, Layer layer, SyscallSource source = SyscallSource::best) {
-  return {title, layer,
+  return {title,
+          layer,
           {.command = {"/bin/sh", "-c", "cd /"},
            .script_layer = false,
            .native_layer = layer == Layer::native,

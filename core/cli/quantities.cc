@@ -30,7 +30,15 @@ uint64_t parse(std::string_view option, std::string_view text, const std::map<st
 
 uint64_t parse_duration(std::string_view option, std::string_view text) {
   return parse(option, text,
-               {{"ns", 1}, {"us", 1e3}, {"µs", 1e3}, {"ms", 1e6}, {"", 1e9}, {"s", 1e9}, {"m", 60e9}, {"min", 60e9}, {"h", 3600e9}},
+               {{"ns", 1},
+                {"us", 1e3},
+                {"µs", 1e3},
+                {"ms", 1e6},
+                {"", 1e9},
+                {"s", 1e9},
+                {"m", 60e9},
+                {"min", 60e9},
+                {"h", 3600e9}},
                "a duration, such as 500us, 5ms, 1.5s or 2m");
 }
 

@@ -16,7 +16,10 @@ constexpr uint32_t bit(Kind kind) { return 1U << wire::id(kind); }
 class Collector::RingHandler {
  public:
   RingHandler(Collector& collector, Thread& thread)
-      : collector_(collector), thread_(thread), time_(std::max(thread.time, collector.watermark_)), ceiling_(collector.ceiling_) {}
+      : collector_(collector),
+        thread_(thread),
+        time_(std::max(thread.time, collector.watermark_)),
+        ceiling_(collector.ceiling_) {}
   RingHandler(const RingHandler&) = delete;
   RingHandler& operator=(const RingHandler&) = delete;
   ~RingHandler() { settle(); }
@@ -27,14 +30,17 @@ class Collector::RingHandler {
     const Kind kind = wire::kind_of(header);
     const uint32_t id = wire::id_of(header);
     const std::vector<uint8_t>& defined = collector_.native_defined_;
-    const bool common = kind == Kind::native_entry ? id < defined.size() && defined[id] != 0 : (kCommon & bit(kind)) != 0;
-    if (!common || time > ceiling_) [[unlikely]] return (*this)(header, time, {words, wire::count_of(header)}, {});
+    const bool common =
+        kind == Kind::native_entry ? id < defined.size() && defined[id] != 0 : (kCommon & bit(kind)) != 0;
+    if (!common || time > ceiling_) [[unlikely]]
+      return (*this)(header, time, {words, wire::count_of(header)}, {});
     time_ = std::max(time_, time);
     collector_.out_.put(header, time_, words);
     return true;
   }
 
-  [[gnu::noinline]] bool operator()(uint32_t header, int64_t time, std::span<const uint64_t> words, std::string_view bytes) {
+  [[gnu::noinline]] bool operator()(uint32_t header, int64_t time, std::span<const uint64_t> words,
+                                    std::string_view bytes) {
     // A time in the future would hold up the reader for ever.
     if (time > ceiling_) ceiling_ = collector_.ceiling_ = collector_.sources_.clock.now() + kSlack;
     time_ = std::max(time_, std::min(time, ceiling_));
@@ -46,8 +52,12 @@ class Collector::RingHandler {
       case Kind::forked:
         if (first_word != 0) collector_.know_process(first_word);
         return true;
-      case Kind::unseen: note_unseen(collector_.notes_, static_cast<wire::Unseen>(id), std::string(bytes)); return true;
-      case Kind::lost: collector_.put_loss(thread_, static_cast<wire::Loss>(id), first_word, time_); return true;
+      case Kind::unseen:
+        note_unseen(collector_.notes_, static_cast<wire::Unseen>(id), std::string(bytes));
+        return true;
+      case Kind::lost:
+        collector_.put_loss(thread_, static_cast<wire::Loss>(id), first_word, time_);
+        return true;
       case Kind::native_entry:
       case Kind::native_point:
         if (!collector_.define_native(id, time_)) return false;
@@ -78,7 +88,8 @@ void Collector::read_ring(Thread& thread, uint64_t end, int64_t latest) {
   if (thread.ring->is_at(end)) return;
   collected_ = true;
   out_.select(thread.number);
-  const uint64_t garbage = thread.ring->read(end, latest, sources_.clock.agent_line(), RingHandler(*this, thread));
+  const uint64_t garbage =
+      thread.ring->read(end, latest, sources_.clock.agent_line(), RingHandler(*this, thread));
   if (garbage != 0) put_loss(thread, wire::Loss::ring_damaged, garbage / sizeof(uint64_t), 0);
 }
 

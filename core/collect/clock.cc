@@ -29,7 +29,9 @@ bool tsc_is_stable() {
 }  // namespace
 
 Clock::Clock()
-    : uses_tsc_(tsc_is_stable()), start_(read_clock(CLOCK_MONOTONIC)), wall_clock_at_start_(read_clock(CLOCK_REALTIME)) {
+    : uses_tsc_(tsc_is_stable()),
+      start_(read_clock(CLOCK_MONOTONIC)),
+      wall_clock_at_start_(read_clock(CLOCK_REALTIME)) {
   line_ = older_ = newer_ = uses_tsc_ ? sample() : Line{static_cast<uint64_t>(start_), 0};
 }
 
@@ -53,7 +55,8 @@ int64_t Clock::synchronise() {
   if (!uses_tsc_) return now();
   const Line reading = sample();
   // The TSC runs on, or starts again, while the machine is suspended; a slope measured across that is wrong.
-  const bool jumped = older_.time != newer_.time && std::abs(line_.at(reading.ticks) - reading.time) > kSecond / 10;
+  const bool jumped =
+      older_.time != newer_.time && std::abs(line_.at(reading.ticks) - reading.time) > kSecond / 10;
   if (jumped) older_ = newer_ = reading;
   const auto ticks = static_cast<int64_t>(reading.ticks - older_.ticks);
   const int64_t slope =

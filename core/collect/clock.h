@@ -14,7 +14,9 @@ class Clock {
   [[nodiscard]] int64_t wall_clock_at_start() const { return wall_clock_at_start_; }
 
   [[nodiscard]] int64_t now() const;
-  [[nodiscard]] int64_t from_kernel(uint64_t monotonic) const { return static_cast<int64_t>(monotonic) - start_; }
+  [[nodiscard]] int64_t from_kernel(uint64_t monotonic) const {
+    return static_cast<int64_t>(monotonic) - start_;
+  }
 
   // A straight line through the latest reading of both clocks.
   struct Line {

@@ -17,7 +17,11 @@ constexpr int64_t kPublishingDelay = 200'000;
 
 Collector::Collector(const Sources& sources, recording::BlockEncoder& out, Notes& notes, uint32_t first_pid,
                      std::function<void(uint32_t)> on_process)
-    : sources_(sources), out_(out), notes_(notes), on_process_(std::move(on_process)), slots_(wire::kSlotCount) {
+    : sources_(sources),
+      out_(out),
+      notes_(notes),
+      on_process_(std::move(on_process)),
+      slots_(wire::kSlotCount) {
   processes_[first_pid];
   Thread& first = start_thread(first_pid, first_pid, 0, 0);
   first.task = FIRST_TASK;
@@ -48,7 +52,8 @@ bool Collector::round(bool tick) {
   const uint32_t used = std::min<uint32_t>(arena->slots_used, wire::kSlotCount);
   for (uint32_t slot = 0; slot < used; ++slot) slots_[slot].head = arena->slots[slot].head;
 
-  if (sources_.kernel != nullptr) sources_.kernel->drain([this](const kernel_event& event) { take_kernel_event(event); });
+  if (sources_.kernel != nullptr)
+    sources_.kernel->drain([this](const kernel_event& event) { take_kernel_event(event); });
   adopt_new_slots(last_serial);
   for (uint32_t slot = 0; slot < used; ++slot) {
     Thread* thread = slots_[slot].owner;

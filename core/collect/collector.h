@@ -75,10 +75,13 @@ class Collector {
   void read_ring(Thread& thread, uint64_t end, int64_t latest = INT64_MAX);
 
   void take_kernel_event(const kernel_event& event);
+  void take_uprobe(Thread& thread, uint32_t header, int64_t time, std::span<const uint64_t> registers);
   static bool is_agent_load(Thread& thread, const kernel_event& event, std::string_view captures);
 
   // Times never go back within a thread, nor behind the watermark.
-  int64_t advance(Thread& thread, int64_t time) { return thread.time = std::max({time, thread.time, watermark_}); }
+  int64_t advance(Thread& thread, int64_t time) {
+    return thread.time = std::max({time, thread.time, watermark_});
+  }
   void put(Thread& thread, wire::Kind kind, uint32_t id, int64_t time, std::span<const uint64_t> words = {},
            std::string_view bytes = {});
   void put_loss(Thread& thread, wire::Loss cause, uint64_t count, int64_t time);

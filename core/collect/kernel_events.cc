@@ -55,8 +55,8 @@ void Collector::take_kernel_event(const kernel_event& event) {
     case KERNEL_SYSCALL_ENTRY:
     case KERNEL_SYSCALL_RETURN:
       if (thread.agent_load != Thread::AgentLoad::past && is_agent_load(thread, event, captures_)) break;
-      put(thread, event.type == KERNEL_SYSCALL_ENTRY ? Kind::syscall_entry : Kind::syscall_return, event.number, time,
-          words, captures_);
+      put(thread, event.type == KERNEL_SYSCALL_ENTRY ? Kind::syscall_entry : Kind::syscall_return,
+          event.number, time, words, captures_);
       break;
     case KERNEL_ANNOUNCE:
       thread.agent_load = Thread::AgentLoad::past;
@@ -77,8 +77,22 @@ void Collector::take_kernel_event(const kernel_event& event) {
       thread.agent_load = Thread::AgentLoad::ahead;
       put(thread, Kind::exec, 0, time, {}, captured(captures_, 0));
       break;
+    case KERNEL_UPROBE: take_uprobe(thread, event.number, time, words); break;
     default: end_thread(thread, time);
   }
+}
+
+// The cookie is the header of the record to write. A uprobe reports a call only for a function that returns
+// at once.
+void Collector::take_uprobe(Thread& thread, uint32_t header, int64_t time,
+                            std::span<const uint64_t> registers) {
+  if (!define_native(wire::id_of(header), advance(thread, time))) return;
+  uint64_t words[KERNEL_MAX_WORDS];
+  std::copy(registers.begin(), registers.end(), words);
+  words[0] |= wire::kTailCall;  // It may be one.
+  put(thread, wire::kind_of(header), wire::id_of(header), time, {words, wire::count_of(header)});
+  if (wire::kind_of(header) == Kind::native_entry)
+    put(thread, Kind::native_cut, wire::id(wire::End::returned), time);
 }
 
 // True from the loader's openat of the agent to the end of the close that follows.
@@ -86,7 +100,8 @@ bool Collector::is_agent_load(Thread& thread, const kernel_event& event, std::st
   using enum Thread::AgentLoad;
   const bool entry = event.type == KERNEL_SYSCALL_ENTRY;
   if (thread.agent_load == ahead) {
-    if (!entry || event.number != SYS_openat || !captured(captures, 1).starts_with(wire::kLibraryFolder)) return false;
+    if (!entry || event.number != SYS_openat || !captured(captures, 1).starts_with(wire::kLibraryFolder))
+      return false;
     thread.agent_load = under_way;
   } else if (!entry && (event.number == SYS_close || static_cast<int64_t>(words_of(event)[0]) < 0)) {
     thread.agent_load = past;

@@ -11,19 +11,23 @@ const char* pattern_for(wire::Unseen cause) {
   using enum wire::Unseen;
   switch (cause) {
     case static_program:
-      return "not seen inside {}: it is linked statically, so it loads no agent; as root, its system calls are traced";
+      return "not seen inside {}: it is linked statically, so it loads no agent; as root, its system calls "
+             "are traced";
     case privileged_program:
-      return "not seen inside {}: it gains privileges when it starts, so it loads no agent; as root, its system calls "
+      return "not seen inside {}: it gains privileges when it starts, so it loads no agent; as root, its "
+             "system calls "
              "are traced";
     case foreign_program:
       return "not seen inside {}: it is not an x86-64 glibc program; as root, its system calls are traced";
     case unreadable_program: return "not seen inside {}: its file cannot be read; make it readable";
     case tracer_unreachable:
-      return "not seen inside {}: the process could not reach the tracer; it needs /proc, the tracer's network "
+      return "not seen inside {}: the process could not reach the tracer; it needs /proc, the tracer's "
+             "network "
              "namespace and three free descriptors";
     case nested_tracer: return "not seen inside {}: another Stratrace is tracing it";
     case too_many_functions:
-      return "not traced: script functions from {} on, past the limit of 8 million in one program; use --skip";
+      return "not traced: script functions from {} on, past the limit of 8 million in one program; use "
+             "--skip";
     default: return nullptr;
   }
 }
@@ -32,7 +36,8 @@ const char* cause_of(wire::Loss cause) {
   using enum wire::Loss;
   switch (cause) {
     case kernel_buffer_full:
-      return "the kernel's buffer filled, and code that does not go through libc cannot be made to wait; use `record`, "
+      return "the kernel's buffer filled, and code that does not go through libc cannot be made to wait; use "
+             "`record`, "
              "or a faster output";
     case no_stub: return "the probed functions are called from more than 65,535 places; narrow --native";
     case script_too_deep: return "the recursion was too deep for the thread's C stack; raise the stack size";
@@ -56,14 +61,16 @@ void note_loss(Notes& notes, wire::Loss cause, uint64_t count) {
 
 void note_arena_counters(Notes& notes, uint32_t ringless_threads, uint32_t sandboxed_processes) {
   if (ringless_threads != 0) {
-    notes.add(fmt::format("not seen inside {} threads: there was no ring for them; the limit is {} threads at once, "
-                          "and each ring needs address space (ulimit -v)",
-                          ringless_threads, wire::kSlotCount));
+    notes.add(fmt::format(
+        "not seen inside {} threads: there was no ring for them; the limit is {} threads at once, "
+        "and each ring needs address space (ulimit -v)",
+        ringless_threads, wire::kSlotCount));
   }
   if (sandboxed_processes != 0) {
-    notes.add(fmt::format("not seen inside {} processes after they installed a seccomp filter, which could have killed "
-                          "them for the agent's calls; as root, their system calls are traced",
-                          sandboxed_processes));
+    notes.add(fmt::format(
+        "not seen inside {} processes after they installed a seccomp filter, which could have killed "
+        "them for the agent's calls; as root, their system calls are traced",
+        sandboxed_processes));
   }
 }
 

@@ -68,7 +68,7 @@ bool has_usual_encoding(const Dwarf_CIE& cie) {
 void ElfFile::Closer::operator()(Elf* elf) const { elf_end(elf); }
 void ElfFile::Closer::operator()(Dwarf_CFI* rules) const { dwarf_cfi_end(rules); }
 
-ElfFile::ElfFile(File file) {
+ElfFile::ElfFile(const File& file) {
   elf_version(EV_CURRENT);
   elf_.reset(elf_begin(file.descriptor(), ELF_C_READ_MMAP, nullptr));
   if (elf_) elf_cntl(elf_.get(), ELF_C_FDREAD);
@@ -94,24 +94,29 @@ ElfFile::~ElfFile() = default;
 void ElfFile::read_headers() {
   Elf* elf = elf_.get();
   const Elf64_Ehdr* header = elf64_getehdr(elf);
-  if (header == nullptr || header->e_machine != machine::kElfMachine) throw Error("it is not an x86-64 ELF file");
+  if (header == nullptr || header->e_machine != machine::kElfMachine)
+    throw Error("it is not an x86-64 ELF file");
   size_t file_size = 0;
   const auto* file = reinterpret_cast<const uint8_t*>(elf_rawfile(elf, &file_size));
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf, i, &segment) != nullptr; ++i) {
     if (segment.p_type == PT_DYNAMIC) dynamic_section_ = segment.p_vaddr;
-    if (segment.p_type != PT_LOAD || segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset) {
+    if (segment.p_type != PT_LOAD || segment.p_offset > file_size ||
+        segment.p_filesz > file_size - segment.p_offset) {
       continue;
     }
-    segments_.push_back(
-        {segment.p_vaddr, {file + segment.p_offset, segment.p_filesz}, (segment.p_flags & (PF_X | PF_W)) == PF_X});
-    extent_ = {std::min(extent_.start, segment.p_vaddr), std::max(extent_.end, segment.p_vaddr + segment.p_memsz)};
+    segments_.push_back({segment.p_vaddr,
+                         {file + segment.p_offset, segment.p_filesz},
+                         (segment.p_flags & (PF_X | PF_W)) == PF_X});
+    extent_ = {std::min(extent_.start, segment.p_vaddr),
+               std::max(extent_.end, segment.p_vaddr + segment.p_memsz)};
   }
 
   Elf_Data* dynamic = section_of_type(elf, SHT_DYNAMIC).data;
   GElf_Dyn entry;
   for (int i = 0; gelf_getdyn(dynamic, i, &entry) != nullptr; ++i) {
-    text_relocations_ |= entry.d_tag == DT_TEXTREL || (entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_TEXTREL) != 0);
+    text_relocations_ |=
+        entry.d_tag == DT_TEXTREL || (entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_TEXTREL) != 0);
   }
 
   const void* id = nullptr;
@@ -121,7 +126,18 @@ void ElfFile::read_headers() {
   exported_ = read_symbols(SHT_DYNSYM);
 }
 
-bool ElfFile::has_section(std::string_view name) const { return section_named(elf_.get(), name).data != nullptr; }
+uint64_t ElfFile::file_offset(uint64_t address) const {
+  const auto* file = reinterpret_cast<const uint8_t*>(elf_rawfile(elf_.get(), nullptr));
+  for (const Segment& segment : segments_) {
+    if (address - segment.address < segment.bytes.size())
+      return segment.bytes.data() - file + (address - segment.address);
+  }
+  return 0;
+}
+
+bool ElfFile::has_section(std::string_view name) const {
+  return section_named(elf_.get(), name).data != nullptr;
+}
 
 std::vector<Symbol> ElfFile::read_symbols(uint32_t section_type) const {
   const bool exported = section_type == SHT_DYNSYM;
@@ -148,18 +164,20 @@ std::vector<Symbol> ElfFile::static_symbols() {
   if (!symbols.empty() || build_id_.size() < 4) return symbols;
   if (!debug_file_) {
     const char* folder = std::getenv("STRATRACE_DEBUG_DIR");
-    const std::string path = fmt::format("{}/.build-id/{}/{}.debug", folder != nullptr ? folder : "/usr/lib/debug",
-                                         build_id_.substr(0, 2), build_id_.substr(2));
-    File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string path =
+        fmt::format("{}/.build-id/{}/{}.debug", folder != nullptr ? folder : "/usr/lib/debug",
+                    build_id_.substr(0, 2), build_id_.substr(2));
+    const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file) return {};
-    debug_file_ = std::make_unique<ElfFile>(std::move(file));
+    debug_file_ = std::make_unique<ElfFile>(file);
   }
   return debug_file_->build_id_ == build_id_ ? debug_file_->read_symbols(SHT_SYMTAB) : symbols;
 }
 
 const Symbol* ElfFile::find_exported(std::string_view name) const {
-  const auto found = std::find_if(exported_.begin(), exported_.end(),
-                                  [&](const Symbol& symbol) { return symbol.name == name && !symbol.superseded; });
+  const auto found = std::find_if(exported_.begin(), exported_.end(), [&](const Symbol& symbol) {
+    return symbol.name == name && !symbol.superseded;
+  });
   return found == exported_.end() ? nullptr : &*found;
 }
 
@@ -186,15 +204,17 @@ std::vector<Extent> ElfFile::unwind_extents() const {
   for (Dwarf_Off offset = 0, next = 0; dwarf_next_cfi(ident, frames.data, true, offset, &next, &entry) == 0;
        offset = next) {
     if (dwarf_cfi_cie_p(&entry)) {
-      if (has_usual_encoding(entry.cie)) leads[offset] = std::strchr(entry.cie.augmentation, 'S') != nullptr ? 1 : 0;
+      if (has_usual_encoding(entry.cie))
+        leads[offset] = std::strchr(entry.cie.augmentation, 'S') != nullptr ? 1 : 0;
       continue;
     }
     const auto lead = leads.find(entry.fde.CIE_pointer);
     int32_t fields[2];
-    if (lead == leads.end() || entry.fde.end - entry.fde.start < static_cast<ptrdiff_t>(sizeof fields)) continue;
+    if (lead == leads.end() || entry.fde.end - entry.fde.start < static_cast<ptrdiff_t>(sizeof fields))
+      continue;
     std::memcpy(fields, entry.fde.start, sizeof fields);
-    const uint64_t start =
-        frames.header.sh_addr + (entry.fde.start - static_cast<const uint8_t*>(frames.data->d_buf)) + fields[0];
+    const uint64_t start = frames.header.sh_addr +
+                           (entry.fde.start - static_cast<const uint8_t*>(frames.data->d_buf)) + fields[0];
     extents.push_back({start + lead->second, start + static_cast<uint32_t>(fields[1])});
   }
   return extents;
@@ -210,7 +230,8 @@ StackState ElfFile::stack_state(uint64_t address) {
   Dwarf_Op* rule = nullptr;
   size_t length = 0;
   const int return_column = dwarf_frame_info(found, nullptr, nullptr, nullptr);
-  if (dwarf_frame_register(found, return_column, storage, &rule, &length) == 0 && length == 0 && rule == storage) {
+  if (dwarf_frame_register(found, return_column, storage, &rule, &length) == 0 && length == 0 &&
+      rule == storage) {
     return StackState::outermost;
   }
   const bool just_called = dwarf_frame_cfa(found, &rule, &length) == 0 && length == 1 &&

@@ -49,7 +49,7 @@ enum class StackState : uint8_t {
 class ElfFile {
  public:
   // Each throws Error unless given a 64-bit ELF file for this machine.
-  explicit ElfFile(File file);
+  explicit ElfFile(const File& file);
   static std::unique_ptr<ElfFile> own_vdso();
 
   ElfFile(const ElfFile&) = delete;
@@ -61,6 +61,7 @@ class ElfFile {
   [[nodiscard]] uint64_t dynamic_section() const { return dynamic_section_; }
   [[nodiscard]] bool has_text_relocations() const { return text_relocations_; }
   [[nodiscard]] const std::string& build_id() const { return build_id_; }  // In hexadecimal.
+  [[nodiscard]] uint64_t file_offset(uint64_t address) const;
   [[nodiscard]] bool has_section(std::string_view name) const;
 
   [[nodiscard]] const std::vector<Symbol>& exported_symbols() const { return exported_; }

@@ -25,10 +25,10 @@ Connection::Connection(const wire::Rendezvous& rendezvous)
   sockaddr_un address{AF_UNIX, {}};
   const size_t length = std::strlen(rendezvous.name);
   std::memcpy(address.sun_path + 1, rendezvous.name, length);
-  const bool joined =
-      socket_ &&
-      uninterrupted(SYS_connect, socket_.get(), &address, offsetof(sockaddr_un, sun_path) + 1 + length) == 0 &&
-      ask({.ask = wire::Ask::join, .words = {rendezvous.token[0], rendezvous.token[1]}}).ok;
+  const bool joined = socket_ &&
+                      uninterrupted(SYS_connect, socket_.get(), &address,
+                                    offsetof(sockaddr_un, sun_path) + 1 + length) == 0 &&
+                      ask({.ask = wire::Ask::join, .words = {rendezvous.token[0], rendezvous.token[1]}}).ok;
   if (!joined) socket_ = {};
 }
 
@@ -45,8 +45,7 @@ Answer Connection::ask(const wire::Request& request, std::string_view payload, s
   rights = {};
   message = {nullptr, 0, in, 2, &rights, sizeof rights, 0};
   const long size = uninterrupted(SYS_recvmsg, socket_.get(), &message, MSG_CMSG_CLOEXEC);
-  for (size_t i = 0; i < wire::kMaxDescriptors && CMSG_LEN((i + 1) * sizeof(int)) <= rights.length;
-       ++i) {
+  for (size_t i = 0; i < wire::kMaxDescriptors && CMSG_LEN((i + 1) * sizeof(int)) <= rights.length; ++i) {
     answer.descriptors[i] = sys::Descriptor(rights.descriptors[i]);
   }
   answer.ok = size >= static_cast<long>(sizeof answer.reply) &&

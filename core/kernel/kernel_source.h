@@ -15,8 +15,13 @@ namespace stratrace::kernel {
 
 class KernelSource {
  public:
+  struct Wanted {
+    bool syscalls;
+    bool uprobes;
+  };
+
   // Throws Error, with the cause and the cure, if the kernel refuses.
-  KernelSource(uint64_t cookie, std::span<const syscall_rule> rules);
+  KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted);
   KernelSource(const KernelSource&) = delete;
   KernelSource& operator=(const KernelSource&) = delete;
   ~KernelSource();
@@ -24,6 +29,9 @@ class KernelSource {
   // Traces this process, as FIRST_TASK, from its next exec on, and all its descendants.
   void follow(int pidfd);
   void detach();
+
+  // A uprobe in one process alone, for as long as the result is kept. Null if the kernel refuses.
+  std::shared_ptr<void> attach_uprobe(int pid, const File& module, uint64_t offset, uint32_t cookie);
 
   // A map that agents read; see `pressure` in the kernel programs.
   [[nodiscard]] int pressure_descriptor() const;
@@ -39,7 +47,8 @@ class KernelSource {
     uint64_t position = consumed.load(std::memory_order_relaxed);
     while (position < end) {
       const char* record = data_ + position % KERNEL_BUFFER_SIZE;
-      const uint32_t length = reinterpret_cast<const std::atomic<uint32_t>*>(record)->load(std::memory_order_acquire);
+      const uint32_t length =
+          reinterpret_cast<const std::atomic<uint32_t>*>(record)->load(std::memory_order_acquire);
       if ((length & kBusy) != 0) continue;  // Another processor is filling it in.
       if ((length & kDiscarded) == 0) handler(*reinterpret_cast<const kernel_event*>(record + kHeaderSize));
       position += (kHeaderSize + (length & ~kDiscarded) + 7) & ~uint64_t{7};

@@ -58,6 +58,7 @@ struct {
 } pressure SEC(".maps");
 
 const volatile __u64 cookie;
+const volatile __u8 report_syscalls;
 const volatile struct syscall_rule rules[SYSCALL_RULE_COUNT];
 __u32 last_task = FIRST_TASK;
 
@@ -122,11 +123,14 @@ static __always_inline __u64 argument(const __u64* words, __u32 index) {
   return value;
 }
 
-static __always_inline struct source source_for(const volatile struct capture_rule* rule, const __u64* words) {
-  struct source source = {argument(words, rule->argument), rule->size, rule->argument, rule->shape == CAPTURE_STRING};
+static __always_inline struct source source_for(const volatile struct capture_rule* rule,
+                                                const __u64* words) {
+  struct source source = {argument(words, rule->argument), rule->size, rule->argument,
+                          rule->shape == CAPTURE_STRING};
   const __u64 next = argument(words, rule->argument + 1);
   if (rule->shape == CAPTURE_SIZED) source.size = next;
-  if (rule->shape == CAPTURE_SIZED_INDIRECT) bpf_probe_read_user(&source.size, sizeof source.size, (void*)next);
+  if (rule->shape == CAPTURE_SIZED_INDIRECT)
+    bpf_probe_read_user(&source.size, sizeof source.size, (void*)next);
   if (source.size > CAPTURE_MAX_STRUCT) source.size = CAPTURE_MAX_STRUCT;
   return source;
 }
@@ -205,6 +209,8 @@ int on_syscall_entry(__u64* context) {
     return 0;
   }
 
+  if (!report_syscalls) return 0;
+
   state->number = number < SYSCALL_32_BIT ? number : SYSCALL_32_BIT - 1;
   if (is_32_bit_syscall(&task->thread_info)) state->number += SYSCALL_32_BIT;
   state->reread = 0;
@@ -249,11 +255,24 @@ int on_syscall_return(__u64* context) {
   return 0;
 }
 
+// For the rare function that has no room for a jump.
+SEC("uprobe")
+int on_uprobe(struct pt_regs* regs) {
+  struct traced_task* state = traced(bpf_get_current_task_btf());
+  struct bare_event event;
+  if (!state || !stamp(state, &event.head, KERNEL_UPROBE)) return 0;
+  event.head.number = bpf_get_attach_cookie(regs);
+  read_call_words(regs, event.words);
+  if (!room_for_syscall() || !send(state, &event, KERNEL_MAX_WORDS)) state->lost += 2;
+  return 0;
+}
+
 // The number that the tracer's pid namespace has for a task, however deep the task's own namespace is.
 static __always_inline __u32 visible_id(struct task_struct* task, const struct traced_task* state) {
   const void* numbers = __builtin_preserve_access_index(&task->thread_pid->numbers[0].nr);
   __u32 id = 0;
-  bpf_probe_read_kernel(&id, sizeof id, numbers + (state->namespace_level - 1) * bpf_core_type_size(struct upid));
+  bpf_probe_read_kernel(&id, sizeof id,
+                        numbers + (state->namespace_level - 1) * bpf_core_type_size(struct upid));
   return id;
 }
 
@@ -290,7 +309,8 @@ int on_exec(__u64* context) {
   state->in_syscall = 0;  // This event stands for the return.
   struct bare_event event = {};
   stamp(state, &event.head, KERNEL_EXEC);
-  const struct source sources[CAPTURES_PER_CALL] = {{task->mm->arg_start, task->mm->arg_end - task->mm->arg_start}};
+  const struct source sources[CAPTURES_PER_CALL] = {
+      {task->mm->arg_start, task->mm->arg_end - task->mm->arg_start}};
   if (!send_with_captures(state, &event, 0, sources)) ++state->lost;
   return 0;
 }

@@ -14,7 +14,8 @@ template <typename T>
 T exported_value(const elf::ElfFile& module, std::string_view name, size_t index = 0) {
   T value{};
   const std::string_view bytes = module.exported_data(name);
-  if (bytes.size() >= (index + 1) * sizeof value) std::memcpy(&value, bytes.data() + index * sizeof value, sizeof value);
+  if (bytes.size() >= (index + 1) * sizeof value)
+    std::memcpy(&value, bytes.data() + index * sizeof value, sizeof value);
   return value;
 }
 
@@ -23,16 +24,19 @@ T exported_value(const elf::ElfFile& module, std::string_view name, size_t index
 std::string perl_abi(const elf::ElfFile& module) {
   // The size of the interpreter's state is exported only by builds that can hold several.
   return fmt::format("perl {}.{} state {}", exported_value<uint8_t>(module, "PL_revision"),
-                     exported_value<uint8_t>(module, "PL_version"), exported_value<uint16_t>(module, "PL_interp_size"));
+                     exported_value<uint8_t>(module, "PL_version"),
+                     exported_value<uint16_t>(module, "PL_interp_size"));
 }
 
 std::string python_abi(const elf::ElfFile& module) {
   // Py_Version came with 3.11. Before that, each of these came with the version beside it.
   unsigned minor = exported_value<unsigned long>(module, "Py_Version") >> 16 & 0xff;
-  for (const auto& [symbol, since] : {std::pair("PyIter_Send", 10), {"PyFrame_GetCode", 9}, {"Py_RunMain", 8}}) {
+  for (const auto& [symbol, since] :
+       {std::pair("PyIter_Send", 10), {"PyFrame_GetCode", 9}, {"Py_RunMain", 8}}) {
     if (minor == 0 && module.find_exported(symbol) != nullptr) minor = since;
   }
-  return fmt::format("python 3.{}{}{}", minor, module.find_exported("_Py_DecRefShared") != nullptr ? " free-threaded" : "",
+  return fmt::format("python 3.{}{}{}", minor,
+                     module.find_exported("_Py_DecRefShared") != nullptr ? " free-threaded" : "",
                      module.find_exported("_Py_NegativeRefcount") != nullptr ? " debug" : "");
 }
 

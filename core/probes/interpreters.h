@@ -12,9 +12,9 @@
 namespace stratrace::probes {
 
 struct Interpreter {
-  std::string language;     // As people write it.
-  std::string abi;          // Its adapter's stratrace_adapter_abi.
-  uint64_t start_function;  // Where the adapter is switched on.
+  std::string language;                  // As people write it.
+  std::string abi;                       // Its adapter's stratrace_adapter_abi.
+  uint64_t start_function;               // Where the adapter is switched on.
   std::optional<uint64_t> run_function;  // Where its start-up ends, unless the adapter is to say.
 };
 

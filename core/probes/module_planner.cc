@@ -23,17 +23,17 @@ using wire::Hook;
 std::string demangled(std::string_view symbol) {
   std::string name(symbol);
   if (!symbol.starts_with("_Z")) return name;
-  const std::unique_ptr<char, decltype(&std::free)> plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
-                                                          std::free);
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
   return plain ? plain.get() : name;
 }
 
 // Of the names for one address, the one that a programmer would have written sorts first.
 auto preference(const Candidate& candidate) {
   const Symbol& symbol = candidate.symbol;
-  return std::tuple(candidate.address, !candidate.wanted, symbol.type != Symbol::Type::ifunc, !symbol.exported,
-                    symbol.superseded, candidate.name.find_first_not_of('_'), symbol.weak, symbol.name.size(),
-                    symbol.name);
+  return std::tuple(candidate.address, !candidate.wanted, symbol.type != Symbol::Type::ifunc,
+                    !symbol.exported, symbol.superseded, candidate.name.find_first_not_of('_'), symbol.weak,
+                    symbol.name.size(), symbol.name);
 }
 
 // The other public IFUNCs that came to the same code, as memmove does with memcpy.
@@ -41,8 +41,8 @@ std::string aliases_of(std::span<const Candidate* const> names) {
   std::vector<std::string_view> aliases;
   std::set<uint64_t> resolvers{names[0]->symbol.address};
   for (const Candidate* other : names) {
-    if (other->symbol.type == Symbol::Type::ifunc && other->symbol.exported && !other->name.starts_with('_') &&
-        resolvers.insert(other->symbol.address).second) {
+    if (other->symbol.type == Symbol::Type::ifunc && other->symbol.exported &&
+        !other->name.starts_with('_') && resolvers.insert(other->symbol.address).second) {
       aliases.push_back(other->name);
     }
   }
@@ -76,9 +76,11 @@ void ModulePlanner::choose_functions() {
     const bool ifunc = symbol.type == Symbol::Type::ifunc;
     // IFUNCs that are not wanted may still turn out to be aliases of one that is.
     if (!wanted && !ifunc) continue;
-    (ifunc ? ifuncs_ : functions_).push_back({symbol.address, symbol, std::move(plain), name(), wanted, is_libc(names_)});
+    (ifunc ? ifuncs_ : functions_)
+        .push_back({symbol.address, symbol, std::move(plain), name(), wanted, is_libc(names_)});
   }
-  if (std::none_of(ifuncs_.begin(), ifuncs_.end(), [](const Candidate& ifunc) { return ifunc.wanted; })) ifuncs_.clear();
+  if (std::none_of(ifuncs_.begin(), ifuncs_.end(), [](const Candidate& ifunc) { return ifunc.wanted; }))
+    ifuncs_.clear();
   ifuncs_.resize(std::min(ifuncs_.size(), wire::kMaxPayload / sizeof(uint64_t)));
 }
 
@@ -86,7 +88,8 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   if (!code_) {
     std::vector<elf::Extent> extents = file_->unwind_extents();
     for (const Symbol& symbol : symbols_) {
-      if (symbol.type != Symbol::Type::data) extents.push_back({symbol.address, symbol.address + symbol.size});
+      if (symbol.type != Symbol::Type::data)
+        extents.push_back({symbol.address, symbol.address + symbol.size});
     }
     for (const Candidate& ifunc : resolved) extents.push_back({ifunc.address, ifunc.address});
     code_.emplace(file_->segments(), std::move(extents));
@@ -94,41 +97,44 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   return *code_;
 }
 
-const patcher::PatchSet* ModulePlanner::plan(const std::vector<Candidate>& resolved,
-                                             const std::set<uint64_t>& untouchable) {
+const Plan& ModulePlanner::plan(const std::vector<Candidate>& resolved,
+                                const std::set<uint64_t>& untouchable) {
   std::vector<uint64_t> addresses;
   addresses.reserve(resolved.size());
   for (const Candidate& ifunc : resolved) addresses.push_back(ifunc.address);
   const auto [entry, added] = plans_.try_emplace({std::move(addresses), untouchable});
   if (added) entry->second = make_plan(resolved, untouchable);
-  return entry->second && !entry->second->empty() ? entry->second.get() : nullptr;
+  return entry->second;
 }
 
-std::unique_ptr<patcher::PatchSet> ModulePlanner::make_plan(const std::vector<Candidate>& resolved,
-                                                            const std::set<uint64_t>& untouchable) {
+Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable) {
   std::vector<const Candidate*> candidates;
   for (const auto* list : {&std::as_const(functions_), &resolved}) {
     for (const Candidate& candidate : *list) candidates.push_back(&candidate);
   }
-  const bool syscalls = is_libc(names_) || (goals_.inline_syscalls && patcher::may_have_syscalls(file_->segments()));
-  if (candidates.empty() && !syscalls && !is_runtime_ && !adapter_) return nullptr;
+  const bool syscalls =
+      is_libc(names_) || (goals_.inline_syscalls && patcher::may_have_syscalls(file_->segments()));
+  patcher::Actions services;
+  add_unwinder_services(*file_, services);
+  if (adapter_) services[interpreter_->start_function].push_back(Action::hook(Hook::interpreter, *adapter_));
+  if (adapter_ && interpreter_->run_function)
+    services[*interpreter_->run_function].push_back(Action::hook(Hook::script_start));
+  if (candidates.empty() && services.empty() && !syscalls && !is_runtime_) return {};
   if (file_->has_text_relocations() || file_->has_section(".gopclntab")) {
     goals_.notes.add(file_->has_text_relocations()
                          ? "not probed: {}, whose code the loader rewrites; build it with -fPIC"
                          : "not probed: {}, because Go code runs on stacks that a probe would break",
                      printable(name()));
-    return nullptr;
+    return {};
   }
   patcher::CodeMap& map = code(resolved);
   std::sort(candidates.begin(), candidates.end(),
             [](const Candidate* a, const Candidate* b) { return preference(*a) < preference(*b); });
 
-  patcher::Actions services;
   if (is_runtime_) add_services(*file_, map, goals_.selection.enabled(), services);
-  if (adapter_) services[interpreter_->start_function].push_back(Action::hook(Hook::interpreter, *adapter_));
-  if (adapter_ && interpreter_->run_function) services[*interpreter_->run_function].push_back(Action::hook(Hook::script_start));
   if (syscalls) {
-    for (const uint64_t address : patcher::find_syscalls(map)) services[address].push_back({Action::Type::syscall});
+    for (const uint64_t address : patcher::find_syscalls(map))
+      services[address].push_back({Action::Type::syscall});
   }
 
   // A function with a `ret` that cannot be patched needs another kind of probe, and so another try.
@@ -136,8 +142,9 @@ std::unique_ptr<patcher::PatchSet> ModulePlanner::make_plan(const std::vector<Ca
   while (true) {
     patcher::Actions actions = services;
     for (auto first = candidates.begin(); first != candidates.end();) {
-      const auto last = std::find_if(first, candidates.end(),
-                                     [&](const Candidate* other) { return other->address != (*first)->address; });
+      const auto last = std::find_if(first, candidates.end(), [&](const Candidate* other) {
+        return other->address != (*first)->address;
+      });
       if ((*first)->wanted) add_probe({first, last}, unpatchable, actions);
       first = last;
     }
@@ -147,53 +154,73 @@ std::unique_ptr<patcher::PatchSet> ModulePlanner::make_plan(const std::vector<Ca
       if (list.size() == 1 && list[0].type == Action::Type::ret) unpatchable.insert(address);
     }
     if (unpatchable.size() != known) continue;
-    note_refusals(set->refused(), candidates);
-    return set;
+    std::vector<Leftover> leftovers = leftovers_of(set->refused(), candidates);
+    return {set->empty() ? nullptr : std::move(set), std::move(leftovers)};
   }
 }
 
-void ModulePlanner::note_refusals(const patcher::Actions& refused, std::span<const Candidate* const> candidates) {
-  for (const auto& entry : refused) {
-    const uint64_t address = entry.first;
-    const auto function = std::partition_point(candidates.begin(), candidates.end(),
-                                               [&](const Candidate* other) { return other->address < address; });
-    if (function != candidates.end() && (*function)->address == address) {
-      goals_.notes.add("not probed: {}, where no jump can be placed safely",
-                       printable(fmt::format("{}:{}", name(), (*function)->name)));
-    } else {
-      goals_.notes.add("not seen: what happens at {}, where no jump can be placed safely",
-                       printable(fmt::format("{}+{:#x}", name(), address)));
+std::vector<Leftover> ModulePlanner::leftovers_of(const patcher::Actions& refused,
+                                                  std::span<const Candidate* const> candidates) {
+  std::vector<Leftover> leftovers;
+  for (const auto& [address, actions] : refused) {
+    for (const Action& action : actions) {
+      const std::optional<uint32_t> id = action.function();
+      if (!id) {
+        goals_.notes.add("not seen: what happens at {}, where no jump can be placed safely",
+                         printable(fmt::format("{}+{:#x}", name(), address)));
+        continue;
+      }
+      const Candidate* function =
+          *std::partition_point(candidates.begin(), candidates.end(),
+                                [at = address](const Candidate* other) { return other->address < at; });
+      // The kernel's return probes keep a shadow stack, so only a function that is one `ret` gets a return.
+      const patcher::Instruction* first = code_->covering(address);
+      const bool whole =
+          action.type == Action::Type::call && first != nullptr && first->flow == patcher::Flow::ret;
+      leftovers.push_back({fmt::format("{}:{}", name(), function->name), file_->file_offset(address),
+                           whole ? action.value : wire::header(wire::Kind::native_point, *id)});
     }
   }
+  return leftovers;
 }
 
 void ModulePlanner::add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                               patcher::Actions& actions) {
   const Candidate& best = *names[0];
   const auto any_name = [&](auto test) {
-    return std::any_of(names.begin(), names.end(), [&](const Candidate* other) { return test(other->symbol.name); });
+    return std::any_of(names.begin(), names.end(),
+                       [&](const Candidate* other) { return test(other->symbol.name); });
   };
-  const elf::StackState state = any_name(is_fragment) ? elf::StackState::mid_frame : file_->stack_state(best.address);
+  const elf::StackState state =
+      any_name(is_fragment) ? elf::StackState::mid_frame : file_->stack_state(best.address);
   const bool in_place = state == elf::StackState::outermost || any_name(needs_real_caller);
-  std::optional<std::vector<uint64_t>> returns = std::vector<uint64_t>();
-  if (in_place && state == elf::StackState::just_called) returns = patcher::find_returns(*code_, best.address);
-  const bool point = state == elf::StackState::mid_frame || !returns ||
-                     std::any_of(returns->begin(), returns->end(), [&](uint64_t at) { return unpatchable.contains(at); });
+  // Should such a function leave by a jump, the stitcher finds its frame gone at the next call.
+  std::vector<uint64_t> returns;
+  if (in_place && state == elf::StackState::just_called)
+    returns = patcher::find_returns(*code_, best.address);
+  const bool point =
+      state == elf::StackState::mid_frame ||
+      std::any_of(returns.begin(), returns.end(), [&](uint64_t at) { return unpatchable.contains(at); });
 
   const std::string_view signature = best.in_libc ? libc_signature(best.name) : "";
-  const uint32_t id = goals_.functions.intern(
-      {in_place ? wire::NativeTraits::kNoStub : 0,
-       fmt::format("{}{}{}{}{}{}{}", best.name.substr(0, 4096), '\0', best.module, '\0', signature, '\0', aliases_of(names))});
-  if (id == 0) return goals_.notes.add("not probed: some functions of {}, past the limit of two million; narrow --native", printable(name()));
+  const uint32_t id =
+      goals_.functions.intern({in_place ? wire::NativeTraits::kNoStub : 0,
+                               fmt::format("{}{}{}{}{}{}{}", best.name.substr(0, 4096), '\0', best.module,
+                                           '\0', signature, '\0', aliases_of(names))});
+  if (id == 0)
+    return goals_.notes.add(
+        "not probed: some functions of {}, past the limit of two million; narrow --native",
+        printable(name()));
 
   const size_t arguments = wire::captured_arguments(signature);
   if (point) {
     actions[best.address].push_back(Action::hook(Hook::point, id));
   } else if (in_place) {
     actions[best.address].push_back(Action::hook(Hook::call_in_place, id << 3 | arguments));
-    for (const uint64_t address : *returns) actions[address].push_back({Action::Type::ret});
+    for (const uint64_t address : returns) actions[address].push_back({Action::Type::ret});
   } else {
-    actions[best.address].push_back({Action::Type::call, wire::header(wire::Kind::native_entry, id, 1 + arguments)});
+    actions[best.address].push_back(
+        {Action::Type::call, wire::header(wire::Kind::native_entry, id, 1 + arguments)});
   }
 }
 

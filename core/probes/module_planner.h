@@ -29,6 +29,18 @@ struct Candidate {
   bool in_libc;
 };
 
+// A function that has no room for a jump, and so needs a uprobe.
+struct Leftover {
+  std::string name;
+  uint64_t file_offset;
+  uint32_t header;  // Of the record that stands for a hit.
+};
+
+struct Plan {
+  std::unique_ptr<patcher::PatchSet> patches;  // Null if there is nothing to patch.
+  std::vector<Leftover> leftovers;
+};
+
 class ModulePlanner {
  public:
   ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames names, const Goals& goals);
@@ -41,17 +53,17 @@ class ModulePlanner {
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 
-  // `resolved` are the IFUNCs, of any module, whose code is in this one. Null if there is nothing to patch.
-  const patcher::PatchSet* plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable);
+  // `resolved` are the IFUNCs, of any module, whose code is in this one.
+  const Plan& plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable);
 
  private:
   void choose_functions();
   patcher::CodeMap& code(const std::vector<Candidate>& resolved);
-  std::unique_ptr<patcher::PatchSet> make_plan(const std::vector<Candidate>& resolved,
-                                               const std::set<uint64_t>& untouchable);
+  Plan make_plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);
-  void note_refusals(const patcher::Actions& refused, std::span<const Candidate* const> candidates);
+  std::vector<Leftover> leftovers_of(const patcher::Actions& refused,
+                                     std::span<const Candidate* const> candidates);
 
   std::unique_ptr<elf::ElfFile> file_;
   ModuleNames names_;
@@ -64,7 +76,7 @@ class ModulePlanner {
   std::vector<Candidate> ifuncs_;
   std::optional<patcher::CodeMap> code_;
   // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
-  std::map<std::pair<std::vector<uint64_t>, std::set<uint64_t>>, std::unique_ptr<patcher::PatchSet>> plans_;
+  std::map<std::pair<std::vector<uint64_t>, std::set<uint64_t>>, Plan> plans_;
 };
 
 }  // namespace stratrace::probes

@@ -14,19 +14,22 @@ constexpr size_t kMaxFiles = 512;
 
 }  // namespace
 
-std::shared_ptr<ModulePlanner> Planners::for_file(File file, const ModuleNames& names) {
+std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const ModuleNames& names) {
   struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) throw Error("it is not a regular file");
+  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode))
+    throw Error("it is not a regular file");
   if (files_.size() == kMaxFiles) files_.clear();
-  auto& planner = files_[{{static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino), status.st_size,
-                           status.st_ctim.tv_sec, status.st_ctim.tv_nsec},
+  auto& planner = files_[{{static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino),
+                           status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec},
                           names}];
-  if (!planner) planner = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(std::move(file)), names, goals_);
+  if (!planner)
+    planner = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(file), names, goals_);
   return planner;
 }
 
 std::shared_ptr<ModulePlanner> Planners::for_vdso() {
-  if (!vdso_) vdso_ = std::make_shared<ModulePlanner>(elf::ElfFile::own_vdso(), ModuleNames{"linux-vdso.so.1"}, goals_);
+  if (!vdso_)
+    vdso_ = std::make_shared<ModulePlanner>(elf::ElfFile::own_vdso(), ModuleNames{"linux-vdso.so.1"}, goals_);
   return vdso_;
 }
 

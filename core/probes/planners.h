@@ -12,7 +12,7 @@ class Planners {
   explicit Planners(const Goals& goals) : goals_(goals) {}
 
   // These throw Error if the module cannot be read.
-  std::shared_ptr<ModulePlanner> for_file(File file, const ModuleNames& names);
+  std::shared_ptr<ModulePlanner> for_file(const File& file, const ModuleNames& names);
   std::shared_ptr<ModulePlanner> for_vdso();
 
   // Plans the tracer's own libc, which the program is likely to load too.

@@ -12,36 +12,31 @@ namespace {
 // Called so often, and so quick, that tracing them would bury the trace and slow the program.
 constexpr std::string_view kHotLeaves[] = {
     // Strings and memory
-    "str*", "stp*", "mem[cfmprs]*", "rawmemchr", "wc*", "wmem*", "mb*", "bcmp", "bcopy", "bzero", "btowc", "index",
-    "rindex", "explicit_bzero", "ffs*", "ato[ifl]*", "*s*printf", "bsearch", "nl_langinfo*", "localeconv",
-    "uselocale",
+    "str*", "stp*", "mem[cfmprs]*", "rawmemchr", "wc*", "wmem*", "mb*", "bcmp", "bcopy", "bzero", "btowc",
+    "index", "rindex", "explicit_bzero", "ffs*", "ato[ifl]*", "*s*printf", "bsearch", "nl_langinfo*",
+    "localeconv", "uselocale",
     // The allocator
     "malloc*", "calloc", "realloc*", "free", "cfree", "*memalign", "aligned_alloc", "*valloc",
     // ctype, numbers and signal sets
     "isal*", "isascii", "isblank*", "iscntrl*", "isctype", "isdigit*", "isgraph*", "islower*", "isprint*",
-    "ispunct*", "isspace*", "isupper*", "isxdigit*", "isw*", "to[alu]*", "tow*", "isinf*", "isnan*", "finite*",
-    "frexp*", "ldexp*", "modf*", "scalbn*", "copysign*", "abs", "l*abs", "hton?", "ntoh?", "sig*set", "sigismember",
+    "ispunct*", "isspace*", "isupper*", "isxdigit*", "isw*", "to[alu]*", "tow*", "isinf*", "isnan*",
+    "finite*", "frexp*", "ldexp*", "modf*", "scalbn*", "copysign*", "abs", "l*abs", "hton?", "ntoh?",
+    "sig*set", "sigismember",
     // Locks, which show as a futex call when they are contended, and thread-local state
     "pthread_mutex*", "pthread_rwlock*", "pthread_spin_*", "pthread_cond_signal", "pthread_cond_broadcast",
     "pthread_?etspecific", "pthread_self", "pthread_equal", "pthread_once", "pthread_setcancel*", "sem_init",
     "sem_destroy", "sem_post", "sem_trywait", "f*lockfile", "*c_unlocked", "*char_unlocked"};
 
 // Names with a leading underscore are libc's own business, except these.
-constexpr std::string_view kPublicAllTheSame[] = {"_exit",      "_Fork",        "__open*_2",   "__printf_chk",
-                                                  "__fprintf_chk", "__v[fp]*printf_chk", "__*read*_chk", "__recv*_chk",
-                                                  "__*poll_chk", "__fgets_chk", "__getcwd_chk", "__realpath_chk",
-                                                  "__*syslog_chk", "__*xstat*"};
-
-template <size_t Size>
-bool any_matches(const std::string_view (&globs)[Size], std::string_view name) {
-  return std::any_of(globs, globs + Size, [&](std::string_view glob) {
-    return (glob[0] == '*' || glob[0] == name[0]) && wire::glob_matches(glob, name);
-  });
-}
+constexpr std::string_view kPublicAllTheSame[] = {
+    "_exit",         "_Fork",       "__open*_2",   "__printf_chk", "__fprintf_chk", "__v[fp]*printf_chk",
+    "__*read*_chk",  "__recv*_chk", "__*poll_chk", "__fgets_chk",  "__getcwd_chk",  "__realpath_chk",
+    "__*syslog_chk", "__*xstat*"};
 
 bool in_default_set(std::string_view name) {
   if (name.empty()) return false;
-  return name[0] == '_' ? any_matches(kPublicAllTheSame, name) : !any_matches(kHotLeaves, name);
+  return name[0] == '_' ? wire::any_glob_matches(kPublicAllTheSame, name)
+                        : !wire::any_glob_matches(kHotLeaves, name);
 }
 
 }  // namespace
@@ -93,9 +88,10 @@ bool Selection::InModule::wants(std::string_view symbol, std::string_view name) 
 void Selection::note_unmatched(Notes& notes) const {
   for (const NativeGlob& glob : globs_) {
     if (glob.matched) continue;
-    notes.add(glob.module_seen ? "--native {} never matched: the module has no such symbol; check the name, or install "
-                                 "its debug symbols"
-                               : "--native {} never matched: no such module was loaded; check the name against ldd",
+    notes.add(glob.module_seen
+                  ? "--native {} never matched: the module has no such symbol; check the name, or install "
+                    "its debug symbols"
+                  : "--native {} never matched: no such module was loaded; check the name against ldd",
               fmt::format("'{}:{}'", printable(glob.module), printable(glob.function)));
   }
 }

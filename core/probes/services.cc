@@ -1,7 +1,5 @@
 #include "probes/services.h"
 
-#include <algorithm>
-
 #include "patcher/idioms.h"
 #include "wire/glob.h"
 
@@ -15,14 +13,19 @@ using wire::Hook;
 constexpr std::string_view kLoaderClients[] = {"dlopen", "dlmopen", "dlsym", "dlvsym"};
 
 // Profilers' hooks, and the unwinder's own frames, which are live while it reports the frames it skips.
-constexpr std::string_view kOtherReaders[] = {"*mcount*",         "__fentry__",       "uw_init_context_1*",
-                                              "_Unwind_*_Phase2*", "__morestack*", "__x86_*_thunk*"};
+constexpr std::string_view kOtherReaders[] = {"*mcount*", "__fentry__", "uw_init_context_1*",
+                                              "_Unwind_*_Phase2*"};
+
+constexpr std::string_view kFragments[] = {"*.cold*", "__start_context", "__restore_rt", "__morestack*",
+                                           "__x86_*_thunk*"};
 
 }  // namespace
 
-void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native, patcher::Actions& actions) {
+void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native,
+                  patcher::Actions& actions) {
   const auto at_symbol = [&](std::string_view name, Hook hook) {
-    if (const elf::Symbol* symbol = module.find_exported(name)) actions[symbol->address].push_back(Action::hook(hook));
+    if (const elf::Symbol* symbol = module.find_exported(name))
+      actions[symbol->address].push_back(Action::hook(hook));
   };
   at_symbol("_dl_debug_state", Hook::loader_changed);
   at_symbol("_dl_catch_exception", Hook::loader_calls);
@@ -44,14 +47,19 @@ void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool nativ
   }
 }
 
-bool is_fragment(std::string_view symbol) {
-  return symbol.find(".cold") != std::string_view::npos || symbol == "__start_context" || symbol == "__restore_rt";
+void add_unwinder_services(const elf::ElfFile& module, patcher::Actions& actions) {
+  const elf::Symbol* backtrace = module.find_exported("_Unwind_Backtrace");
+  const elf::Symbol* get_address = module.find_exported("_Unwind_GetIP");
+  if (backtrace == nullptr || get_address == nullptr) return;
+  const auto distance = static_cast<int64_t>(get_address->address - backtrace->address);
+  if (std::abs(distance) < 1 << 23)
+    actions[backtrace->address].push_back(Action::hook(Hook::backtrace, distance));
 }
 
+bool is_fragment(std::string_view symbol) { return wire::any_glob_matches(kFragments, symbol); }
+
 bool needs_real_caller(std::string_view symbol) {
-  return std::find(std::begin(kLoaderClients), std::end(kLoaderClients), symbol) != std::end(kLoaderClients) ||
-         std::any_of(std::begin(kOtherReaders), std::end(kOtherReaders),
-                     [&](std::string_view glob) { return wire::glob_matches(glob, symbol); });
+  return wire::any_glob_matches(kLoaderClients, symbol) || wire::any_glob_matches(kOtherReaders, symbol);
 }
 
 }  // namespace stratrace::probes

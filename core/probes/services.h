@@ -10,7 +10,11 @@ namespace stratrace::probes {
 // For libc and the loader. `native` says whether any native function may be probed.
 void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native, patcher::Actions& actions);
 
-// Whether a symbol names code that is entered by a jump or a return, though its unwinding rules may not say so.
+// The hook that keeps the agent's frames out of backtraces, if the module is the unwinder.
+void add_unwinder_services(const elf::ElfFile& module, patcher::Actions& actions);
+
+// Whether a symbol names code that is entered by a jump or a return, though its unwinding rules may not say
+// so.
 bool is_fragment(std::string_view symbol);
 
 // Whether a function looks at its return address, and so must not be given a stub.

@@ -31,14 +31,16 @@ void BlockEncoder::put(wire::Kind kind, uint32_t id, uint64_t time, std::span<co
   ends_[kWords] = put_varint(put_varint(ends_[kWords], words.size()), bytes.size());
   ends_[kBytes] = std::copy(bytes.begin(), bytes.end(), ends_[kBytes]);
   encode(wire::header(kind, id, wire::kLongForm), time, words.data(), words.size());
-  if (ends_[kHeaders] >= limits_[kHeaders] || ends_[kWords] >= limits_[kWords] || ends_[kBytes] >= limits_[kBytes]) {
+  if (ends_[kHeaders] >= limits_[kHeaders] || ends_[kWords] >= limits_[kWords] ||
+      ends_[kBytes] >= limits_[kBytes]) {
     flush();
   }
 }
 
 void BlockEncoder::flush() {
   Block block;
-  for (size_t column = 0; column < kColumnCount; ++column) block[column] = {columns_[column].get(), ends_[column]};
+  for (size_t column = 0; column < kColumnCount; ++column)
+    block[column] = {columns_[column].get(), ends_[column]};
   // Each block opens with a `select`.
   if (block[kHeaders].size() == sizeof(uint32_t)) return;
   try {

@@ -70,9 +70,11 @@ class BlockEncoder {
   // `header` says how many words there are.
   [[gnu::always_inline]] void put(uint32_t header, uint64_t time, const uint64_t* words) {
     encode(header, time, words, wire::count_of(header));
-    if (ends_[kHeaders] >= limits_[kHeaders] || ends_[kWords] >= limits_[kWords]) [[unlikely]] flush();
+    if (ends_[kHeaders] >= limits_[kHeaders] || ends_[kWords] >= limits_[kWords]) [[unlikely]]
+      flush();
   }
-  void put(wire::Kind kind, uint32_t id, uint64_t time, std::span<const uint64_t> words = {}, std::string_view bytes = {});
+  void put(wire::Kind kind, uint32_t id, uint64_t time, std::span<const uint64_t> words = {},
+           std::string_view bytes = {});
 
   // Hands over what there is, if anything. If the sink throws, that block is dropped.
   void flush();

@@ -35,8 +35,8 @@ void RecordingWriter::take(const Block& block) {
   size_t size = sizeof(BlockSize);
   for (const std::string_view column : block) {
     buffer_.resize(std::max(buffer_.size(), size + ZSTD_compressBound(column.size())));
-    const size_t result =
-        ZSTD_compress2(compressor_.get(), &buffer_[size], buffer_.size() - size, column.data(), column.size());
+    const size_t result = ZSTD_compress2(compressor_.get(), &buffer_[size], buffer_.size() - size,
+                                         column.data(), column.size());
     if (ZSTD_isError(result) != 0) throw Error(fmt::format("cannot compress: {}", ZSTD_getErrorName(result)));
     size += result;
   }
@@ -56,14 +56,15 @@ RecordingReader::RecordingReader(File file) : file_(std::move(file)) {
   char header[kFileHeaderSize];
   const std::string_view start(header, file_.read(header));
   if (start.size() < sizeof header || !start.starts_with(kSignature)) {
-    throw Error(fmt::format("{} is {}not a recording; make one with `stratrace record -o FILE COMMAND`", file_.name(),
-                            start.empty() ? "empty, " : ""));
+    throw Error(fmt::format("{} is {}not a recording; make one with `stratrace record -o FILE COMMAND`",
+                            file_.name(), start.empty() ? "empty, " : ""));
   }
   uint32_t version = 0;
   std::memcpy(&version, header + kSignature.size(), sizeof version);
   if (version != kFormatVersion) {
-    throw Error(fmt::format("{} is in recording format {}, and this Stratrace reads format {}; use a newer Stratrace",
-                            file_.name(), version, kFormatVersion));
+    throw Error(
+        fmt::format("{} is in recording format {}, and this Stratrace reads format {}; use a newer Stratrace",
+                    file_.name(), version, kFormatVersion));
   }
 }
 
@@ -96,8 +97,8 @@ std::optional<std::string> RecordingReader::read_into(BlockSink& sink) {
   } catch (const Damaged&) {
     return fmt::format("{} is damaged at byte {}; everything before that was read", file_.name(), offset);
   }
-  return fmt::format("{} was cut short; it was read up to its last whole block, which ends at byte {}", file_.name(),
-                     offset);
+  return fmt::format("{} was cut short; it was read up to its last whole block, which ends at byte {}",
+                     file_.name(), offset);
 }
 
 }  // namespace stratrace::recording

@@ -26,8 +26,8 @@ class RecordingWriter : public BlockSink {
 
   RecordingWriter(File file, std::optional<uint64_t> max_size);
 
-  // Throws SizeLimitReached, once, rather than write a block that leaves no room for the closing notes. Blocks
-  // after that are written if they fit.
+  // Throws SizeLimitReached, once, rather than write a block that leaves no room for the closing notes.
+  // Blocks after that are written if they fit.
   void take(const Block& block) override;
   void close();
 

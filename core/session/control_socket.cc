@@ -25,8 +25,10 @@ File listen_for_agents(wire::Rendezvous& rendezvous) {
   const size_t length = fmt::format_to(rendezvous.name, "stratrace-{:016x}", random[2]) - rendezvous.name;
   sockaddr_un address{AF_UNIX, {}};
   std::memcpy(address.sun_path + 1, rendezvous.name, length);
-  File listener(checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "create a socket"));
-  checked(bind(listener.descriptor(), reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length),
+  File listener(
+      checked(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "create a socket"));
+  checked(bind(listener.descriptor(), reinterpret_cast<sockaddr*>(&address),
+               offsetof(sockaddr_un, sun_path) + 1 + length),
           "name a socket");
   checked(listen(listener.descriptor(), SOMAXCONN), "listen on a socket");
   return listener;
@@ -45,7 +47,8 @@ bool ControlSocket::serve() {
     msghdr message{nullptr, 0, parts, 2, &rights, CMSG_LEN(sizeof(int)), 0};
     const ssize_t size = recvmsg(descriptor(), &message, MSG_CMSG_CLOEXEC);
     if (size < 0 && errno == EAGAIN) return true;
-    File file(rights.type == SCM_RIGHTS && rights.length == CMSG_LEN(sizeof(int)) ? rights.descriptors[0] : -1);
+    File file(rights.type == SCM_RIGHTS && rights.length == CMSG_LEN(sizeof(int)) ? rights.descriptors[0]
+                                                                                  : -1);
     if (size < static_cast<ssize_t>(sizeof request)) return false;
     const std::optional<Response> response =
         conversation_.answer(request, {payload, size - sizeof request}, std::move(file));

@@ -27,20 +27,24 @@ Response order(Order what, std::array<uint64_t, 4> words = {}) {
 
 }  // namespace
 
-std::optional<Response> Conversation::answer(const wire::Request& request, std::string_view payload, File file) {
+std::optional<Response> Conversation::answer(const wire::Request& request, std::string_view payload,
+                                             File file) {
   const wire::Rendezvous& rendezvous = control_.settings.rendezvous;
   if (request.version != wire::kProtocolVersion) return std::nullopt;
   if (!joined_) {
-    joined_ = request.ask == Ask::join && ((request.words[0] ^ rendezvous.token[0]) | (request.words[1] ^ rendezvous.token[1])) == 0;
+    joined_ = request.ask == Ask::join &&
+              ((request.words[0] ^ rendezvous.token[0]) | (request.words[1] ^ rendezvous.token[1])) == 0;
     return joined_ ? std::optional(Response()) : std::nullopt;
   }
   switch (request.ask) {
     case Ask::library: return Response{{}, {}, {control_.agent.descriptor()}, {}};
     case Ask::hello: return greet(request, payload);
     case Ask::pid: return order(Order::done, {static_cast<uint64_t>(peer_)});
+    case Ask::inherit: control_.uprobes.inherit(request.words[0], peer_); return Response();
     case Ask::adapter: return hand_over_adapter(request.words[0]);
     case Ask::failed:
-      control_.goals.notes.add("script layer not traced: the adapter could not be loaded: {}", printable(payload.substr(0, 300)));
+      control_.goals.notes.add("script layer not traced: the adapter could not be loaded: {}",
+                               printable(payload.substr(0, 300)));
       return Response();
     case Ask::module:
       if (request.words[0] >= control_.images.size()) return std::nullopt;
@@ -52,8 +56,9 @@ std::optional<Response> Conversation::answer(const wire::Request& request, std::
     take_resolved(words_in(payload));
     return order_reserve();
   }
-  if (plan_ == nullptr) return std::nullopt;
-  return request.ask == Ask::reserved ? order_install(request.words[0]) : conclude(request.words[0], words_in(payload));
+  if (plan_ == nullptr || !plan_->patches) return std::nullopt;
+  return request.ask == Ask::reserved ? order_install(request.words[0])
+                                      : conclude(request.words[0], words_in(payload));
 }
 
 Response Conversation::greet(const wire::Request& request, std::string_view arguments) {
@@ -61,15 +66,17 @@ Response Conversation::greet(const wire::Request& request, std::string_view argu
   settings.image = control_.images.size();
   settings.pid = peer_;
   const auto& words = request.words;
-  control_.images.push_back(
-      {{words[0], words[1], words[2], words[3]}, std::string(base_name(arguments.substr(0, arguments.find('\0')))), {}});
+  control_.images.push_back({{words[0], words[1], words[2], words[3]},
+                             std::string(base_name(arguments.substr(0, arguments.find('\0')))),
+                             {}});
   Response response{{}, std::string(bytes_of(settings)), {control_.arena}, {}};
   if (control_.kernel_pressure >= 0) response.descriptors.push_back(control_.kernel_pressure);
   return response;
 }
 
 std::optional<Response> Conversation::hand_over_adapter(uint64_t number) {
-  const std::filesystem::path* path = control_.goals.adapters != nullptr ? control_.goals.adapters->path(number) : nullptr;
+  const std::filesystem::path* path =
+      control_.goals.adapters != nullptr ? control_.goals.adapters->path(number) : nullptr;
   if (path == nullptr) return std::nullopt;
   File library = File::open_for_reading(*path);
   return Response{{}, *path, {library.descriptor()}, std::move(library)};
@@ -79,24 +86,27 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   const bool vdso = request.words[3] == wire::id(wire::ModuleRole::vdso);
   image_ = request.words[0];
   load_bias_ = request.words[1];
+  file_ = std::make_shared<File>(std::move(file));
   planner_ = nullptr;
   plan_ = nullptr;
   resolved_.clear();
   untouchable_.clear();
   try {
-    planner_ = planner_for(path, std::move(file), vdso);
+    planner_ = planner_for(path, vdso);
   } catch (const std::runtime_error& error) {
     return give_up(error.what());
   }
   const elf::ElfFile& module = planner_->file();
-  if (load_bias_ + module.dynamic_section() != request.words[2]) return give_up("its file is not the one that was loaded");
+  if (load_bias_ + module.dynamic_section() != request.words[2])
+    return give_up("its file is not the one that was loaded");
   const elf::Extent extent{load_bias_ + module.extent().start, load_bias_ + module.extent().end};
   control_.on_module({image_, load_bias_, extent.start, extent.end}, path_ + '\0' + module.build_id());
 
   if (planner_->interpreter() && !planner_->has_adapter()) {
-    control_.goals.notes.add(fmt::format(
-        "script layer not traced: there is no adapter for the {} in {}; add one with: {} {}", planner_->interpreter()->language,
-        printable(path_), add_adapter_path().native(), printable(image()->executable)));
+    control_.goals.notes.add(
+        fmt::format("script layer not traced: there is no adapter for the {} in {}; add one with: {} {}",
+                    planner_->interpreter()->language, printable(path_), add_adapter_path().native(),
+                    printable(image()->executable)));
   }
   for (probes::Candidate stray : strays_) {
     if (stray.address < extent.start || stray.address >= extent.end) continue;
@@ -105,21 +115,24 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   }
   if (planner_->ifuncs().empty()) return order_reserve();
   Response response = order(Order::resolve);
-  for (const probes::Candidate& ifunc : planner_->ifuncs()) response.payload += bytes_of(load_bias_ + ifunc.address);
+  for (const probes::Candidate& ifunc : planner_->ifuncs())
+    response.payload += bytes_of(load_bias_ + ifunc.address);
   return response;
 }
 
-std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, File file, bool vdso) {
+std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, bool vdso) {
+  const File& file = *file_;
   path_ = path;
   if (vdso) return control_.planners.for_vdso();
   if (!file) throw Error("its file cannot be opened");
   path_ = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()));
-  probes::ModuleNames names{std::string(base_name(path.empty() ? path_ : path)), std::string(base_name(path_))};
+  probes::ModuleNames names{std::string(base_name(path.empty() ? path_ : path)),
+                            std::string(base_name(path_))};
   if (path.empty()) {
     names.push_back(image()->program);
     control_.images[image_].executable = path_;
   }
-  return control_.planners.for_file(std::move(file), names);
+  return control_.planners.for_file(file, names);
 }
 
 void Conversation::take_resolved(std::span<const uint64_t> addresses) {
@@ -140,15 +153,16 @@ void Conversation::take_resolved(std::span<const uint64_t> addresses) {
 }
 
 Response Conversation::order_reserve() {
-  plan_ = planner_->plan(resolved_, untouchable_);
-  if (plan_ == nullptr) return done();
+  plan_ = &planner_->plan(resolved_, untouchable_);
+  if (!plan_->patches) return done();
   const elf::Extent extent = planner_->file().extent();
-  return order(Order::reserve, {plan_->trampolines_size(), load_bias_ + extent.start, load_bias_ + extent.end});
+  return order(Order::reserve,
+               {plan_->patches->trampolines_size(), load_bias_ + extent.start, load_bias_ + extent.end});
 }
 
 Response Conversation::order_install(uint64_t trampolines) {
   if (trampolines == 0) return give_up("there is no free address space near it");
-  const patcher::Assembly assembly = plan_->assemble({load_bias_, trampolines, image()->gates});
+  const patcher::Assembly assembly = plan_->patches->assemble({load_bias_, trampolines, image()->gates});
   Response response = order(Order::install, {assembly.trampolines.size(), assembly.patches.size()});
   response.owned = File::in_memory("patches");
   response.owned.write(bytes_in(std::span(assembly.patches)));
@@ -158,7 +172,8 @@ Response Conversation::order_install(uint64_t trampolines) {
 }
 
 Response Conversation::conclude(uint64_t error, std::span<const uint64_t> differing) {
-  if (error != 0) return give_up(fmt::format("its code cannot be written ({})", std::strerror(static_cast<int>(error))));
+  if (error != 0)
+    return give_up(fmt::format("its code cannot be written ({})", std::strerror(static_cast<int>(error))));
   if (differing.empty()) return done();
   const size_t before = untouchable_.size();
   for (const uint64_t address : differing) {
@@ -173,9 +188,21 @@ Response Conversation::conclude(uint64_t error, std::span<const uint64_t> differ
 Response Conversation::give_up(std::string_view why) {
   control_.goals.notes.add(fmt::format("not probed: {{}}, because {}", why), printable(base_name(path_)));
   planner_ = nullptr;
-  return done();
+  return order(Order::done);
 }
 
-Response Conversation::done() const { return order(Order::done, {planner_ && planner_->has_adapter() ? 1U : 0U}); }
+Response Conversation::done() {
+  bool uprobes = false;
+  for (const probes::Leftover& function : plan_->leftovers) {
+    if (control_.uprobes.add(image_, peer_, {file_, function.file_offset, function.header})) {
+      uprobes = true;
+    } else {
+      control_.goals.notes.add(
+          "not probed: {}, where no jump can be placed safely; as root, a uprobe is used",
+          printable(function.name));
+    }
+  }
+  return order(Order::done, {planner_->has_adapter() ? 1U : 0U, uprobes ? 1U : 0U});
+}
 
 }  // namespace stratrace::session

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "probes/planners.h"
+#include "session/uprobes.h"
 
 namespace stratrace::session {
 
@@ -26,6 +27,7 @@ struct Control {
   std::vector<Image> images;
 
   probes::Planners planners{goals};
+  Uprobes uprobes;
 };
 
 struct Response {
@@ -47,13 +49,13 @@ class Conversation {
   std::optional<Response> hand_over_adapter(uint64_t number);
 
   Response meet_module(const wire::Request& request, std::string_view path, File file);
-  std::shared_ptr<probes::ModulePlanner> planner_for(std::string_view path, File file, bool vdso);
+  std::shared_ptr<probes::ModulePlanner> planner_for(std::string_view path, bool vdso);
   void take_resolved(std::span<const uint64_t> addresses);
   Response order_reserve();
   Response order_install(uint64_t trampolines);
   Response conclude(uint64_t error, std::span<const uint64_t> differing);
   Response give_up(std::string_view why);
-  [[nodiscard]] Response done() const;
+  Response done();
 
   Control& control_;
   pid_t peer_;
@@ -63,12 +65,14 @@ class Conversation {
   const Control::Image* image() const { return &control_.images[image_]; }
   size_t image_ = 0;
   std::string path_;
+  std::shared_ptr<const File> file_;
   std::shared_ptr<probes::ModulePlanner> planner_;
   uint64_t load_bias_ = 0;
   std::vector<probes::Candidate> resolved_;
   std::set<uint64_t> untouchable_;
-  const patcher::PatchSet* plan_ = nullptr;
-  // IFUNCs whose code lies outside their own module, by loaded address, and the planners that own their names.
+  const probes::Plan* plan_ = nullptr;
+  // IFUNCs whose code lies outside their own module, by loaded address, and the planners that own their
+  // names.
   std::vector<probes::Candidate> strays_;
   std::vector<std::shared_ptr<probes::ModulePlanner>> stray_owners_;
 };

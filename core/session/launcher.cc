@@ -67,9 +67,9 @@ Account find_account(const std::string& name) {
 
 bool become(const Account& account) {
   return account.uid == geteuid() ||
-         (initgroups(account.name.c_str(), account.gid) == 0 && setgid(account.gid) == 0 && setuid(account.uid) == 0 &&
-          setenv("HOME", account.home.c_str(), 1) == 0 && setenv("USER", account.name.c_str(), 1) == 0 &&
-          setenv("LOGNAME", account.name.c_str(), 1) == 0);
+         (initgroups(account.name.c_str(), account.gid) == 0 && setgid(account.gid) == 0 &&
+          setuid(account.uid) == 0 && setenv("HOME", account.home.c_str(), 1) == 0 &&
+          setenv("USER", account.name.c_str(), 1) == 0 && setenv("LOGNAME", account.name.c_str(), 1) == 0);
 }
 
 }  // namespace
@@ -122,12 +122,15 @@ void Launcher::release() const { gate_.write("!"); }
 
 void Launcher::check_outcome() const {
   const Outcome& outcome = *outcome_.as<Outcome>();
-  if (outcome.user_error != 0) throw Error(fmt::format("cannot change user: {}", std::strerror(outcome.user_error)));
+  if (outcome.user_error != 0)
+    throw Error(fmt::format("cannot change user: {}", std::strerror(outcome.user_error)));
   if (outcome.exec_error == ENOENT) {
-    throw Error(fmt::format("cannot run {}: the interpreter that it names does not exist; check its #! line, and that "
-                            "the line does not end in a carriage return",
-                            printable(path_)),
-                kNotFound);
+    throw Error(
+        fmt::format(
+            "cannot run {}: the interpreter that it names does not exist; check its #! line, and that "
+            "the line does not end in a carriage return",
+            printable(path_)),
+        kNotFound);
   }
   if (outcome.exec_error != 0) throw cannot_run(path_, outcome.exec_error);
 }

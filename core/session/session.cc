@@ -25,7 +25,8 @@ namespace {
 using namespace std::chrono_literals;
 using wire::Kind;
 
-// The program's pipes must close when it closes them, so the tracer keeps none of what it inherited but stderr.
+// The program's pipes must close when it closes them, so the tracer keeps none of what it inherited but
+// stderr.
 void drop_inherited_descriptors() {
   const File null(checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
@@ -49,8 +50,8 @@ void prepare_tracer_process() {
 
 class Run {
  public:
-  Run(const Options& options, probes::Selection& selection, const std::string& script_globs, const Command& command,
-      const Output& output)
+  Run(const Options& options, probes::Selection& selection, const std::string& script_globs,
+      const Command& command, const Output& output)
       : options_(options),
         output_(output),
         control_{.goals = {selection, functions_, options.script_layer ? &adapters_ : nullptr, false, notes_},
@@ -68,19 +69,22 @@ class Run {
     control_.settings.use_tsc = clock.uses_tsc();
     recording::BlockEncoder encoder(output_.blocks, output_.column_size);
     write_plan(encoder, clock);
-    collect::Collector collector({arena_, kernel_ ? &*kernel_ : nullptr, clock, functions_}, encoder, notes_, launcher_.pid(),
-                                 [&](uint32_t pid) { loop_.post([&, pid] { watch_process(collector, pid); }); });
+    collect::Collector collector(
+        {arena_, kernel_ ? &*kernel_ : nullptr, clock, functions_}, encoder, notes_, launcher_.pid(),
+        [&](uint32_t pid) { loop_.post([&, pid] { watch_process(collector, pid); }); });
     control_.on_module = [&](auto words, auto bytes) { collector.add_module(words, std::move(bytes)); };
 
     loop_.on_readable(listener_.descriptor(), [&] { return accept_agents(); });
     loop_.on_readable(first_process_.descriptor(), [&] { return reap(collector); });
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       // One that the tracer was told to ignore, as by nohup, the program ignores too.
-      if (std::signal(signal, SIG_IGN) != SIG_IGN) loop_.on_signal(signal, [this, signal] { pass_on(signal); });
+      if (std::signal(signal, SIG_IGN) != SIG_IGN)
+        loop_.on_signal(signal, [this, signal] { pass_on(signal); });
     }
     if (options_.duration) loop_.after(*options_.duration, [&] { stop_tracing("--duration has passed"); });
 
-    const std::jthread collecting([&](const std::stop_token& abandoned) { collect(collector, encoder, abandoned); });
+    const std::jthread collecting(
+        [&](const std::stop_token& abandoned) { collect(collector, encoder, abandoned); });
     launcher_.release();
     loop_.run();
     launcher_.check_outcome();
@@ -96,34 +100,45 @@ class Run {
     agent_path().native().copy(settings.library_path, sizeof settings.library_path - 1);
     settings.ruby = options_.ruby;
     control_.arena = arena_.descriptor();
-    if (!options_.syscall_layer) return;
 
-    if (options_.syscall_source != SyscallSource::in_process) {
-      // Loading the kernel programs takes about as long as this does.
-      const auto preparing = std::async(std::launch::async, [&] { control_.planners.prepare_libc(); });
-      try {
-        // The name is random too, and no secret.
-        const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
-        kernel_.emplace(cookie, rules).follow(first_process_.descriptor());
-        settings.kernel_cookie = cookie;
-        control_.kernel_pressure = kernel_->pressure_descriptor();
-        return;
-      } catch (const Error& error) {
-        kernel_.reset();
-        const bool insisted = options_.syscall_source == SyscallSource::kernel;
+    const bool from_kernel = options_.syscall_layer && options_.syscall_source != SyscallSource::in_process;
+    const bool insisted = options_.syscall_layer && options_.syscall_source == SyscallSource::kernel;
+    try {
+      if (from_kernel || !options_.native_globs.empty())
+        load_kernel_programs({from_kernel, !options_.native_globs.empty()});
+    } catch (const Error& error) {
+      kernel_.reset();
+      if (from_kernel)
         notes_.add(fmt::format("{} not traced: {}", insisted ? "system calls" : "kernel", error.what()));
-        if (insisted) return;
-      }
     }
+    syscall_source_ = !options_.syscall_layer  ? "none"
+                      : from_kernel && kernel_ ? "kernel"
+                      : insisted               ? "none"
+                                               : "inline";
+    if (syscall_source_ != "inline") return;
     settings.inline_syscalls = control_.goals.inline_syscalls = true;
-    notes_.add("system calls were traced from inside the process, which does not show the loader's first calls or those "
-               "of generated code; --syscalls kernel, as root, shows all");
+    notes_.add(
+        "system calls were traced from inside the process, which does not show the loader's first calls or "
+        "those "
+        "of generated code; --syscalls kernel, as root, shows all");
+  }
+
+  void load_kernel_programs(kernel::KernelSource::Wanted wanted) {
+    // Meanwhile, on the other core.
+    const auto preparing = std::async(std::launch::async, [&] { control_.planners.prepare_libc(); });
+    wire::Settings& settings = control_.settings;
+    // The name is random too, and no secret.
+    const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
+    kernel_.emplace(cookie, settings.syscall_rules, wanted).follow(first_process_.descriptor());
+    settings.kernel_cookie = cookie;
+    control_.kernel_pressure = kernel_->pressure_descriptor();
+    control_.uprobes.use(*kernel_);
   }
 
   void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) const {
-    const char* source = kernel_ ? "kernel" : control_.settings.inline_syscalls ? "inline" : "none";
-    std::string plan = fmt::format("version={1}{0}script={2:d}{0}native={3:d}{0}syscalls={4}", '\0', STRATRACE_VERSION,
-                                   options_.script_layer, options_.native_layer, source);
+    std::string plan =
+        fmt::format("version={1}{0}script={2:d}{0}native={3:d}{0}syscalls={4}", '\0', STRATRACE_VERSION,
+                    options_.script_layer, options_.native_layer, syscall_source_);
     for (const auto& [key, values] : {std::pair("native-glob", &options_.native_globs),
                                       {"script-glob", &options_.script_globs},
                                       {"skip-glob", &options_.skip_globs}}) {
@@ -155,8 +170,9 @@ class Run {
     auto pidfd = std::make_shared<File>(open_pidfd(static_cast<pid_t>(pid)));
     if (!*pidfd && errno == EMFILE) return loop_.after(10ms, [&, pid] { watch_process(collector, pid); });
     if (!*pidfd) return collector.process_exited(pid);
-    loop_.on_readable(pidfd->descriptor(), [&collector, pid, pidfd] {
+    loop_.on_readable(pidfd->descriptor(), [this, &collector, pid, pidfd] {
       collector.process_exited(pid);
+      control_.uprobes.forget(static_cast<pid_t>(pid));
       return false;
     });
   }
@@ -194,13 +210,15 @@ class Run {
       launcher_.note_refusal(notes_);
       noted->set_value();
     });
-    for (const auto done = noted->get_future(); !abandoned.stop_requested() && done.wait_for(10ms) != std::future_status::ready;) {
+    for (const auto done = noted->get_future();
+         !abandoned.stop_requested() && done.wait_for(10ms) != std::future_status::ready;) {
     }
   }
 
   // The collector's thread.
 
-  void collect(collect::Collector& collector, recording::BlockEncoder& encoder, const std::stop_token& abandoned) {
+  void collect(collect::Collector& collector, recording::BlockEncoder& encoder,
+               const std::stop_token& abandoned) {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
@@ -228,7 +246,8 @@ class Run {
     });
   }
 
-  void collect_rounds(collect::Collector& collector, recording::BlockEncoder& encoder, const std::stop_token& abandoned) {
+  void collect_rounds(collect::Collector& collector, recording::BlockEncoder& encoder,
+                      const std::stop_token& abandoned) {
     // A recording is written out this often, so that little is lost if the tracer is killed.
     constexpr auto kFlushInterval = 200ms;
     auto last_flush = std::chrono::steady_clock::now();
@@ -279,6 +298,7 @@ class Run {
   File first_process_;
   collect::SharedArena arena_;
   std::optional<kernel::KernelSource> kernel_;
+  std::string_view syscall_source_;
   EventLoop loop_;
 
   std::optional<int> wait_status_;
@@ -294,13 +314,16 @@ std::string encode_script_globs(const Options& options) {
     for (const std::string& glob : *list) {
       if (glob.empty() || !options.script_layer) {
         throw Error(fmt::format("{} '{}' can never match: {}", sign == '+' ? "--script" : "--skip", glob,
-                                glob.empty() ? "it is empty" : "--layers leaves out the script layer"), 2);
+                                glob.empty() ? "it is empty" : "--layers leaves out the script layer"),
+                    2);
       }
       globs += sign + glob + '\0';
     }
   }
   if (globs.size() >= sizeof(wire::Settings::script_globs)) {
-    throw Error(fmt::format("the --script and --skip globs may take {} bytes in all", sizeof(wire::Settings::script_globs) - 1), 2);
+    throw Error(fmt::format("the --script and --skip globs may take {} bytes in all",
+                            sizeof(wire::Settings::script_globs) - 1),
+                2);
   }
   return globs;
 }
@@ -313,6 +336,8 @@ Session::Session(Options options)
       script_globs_(encode_script_globs(options_)),
       command_(options_.command, options_.user) {}
 
-Result Session::run(const Output& output) { return Run(options_, selection_, script_globs_, command_, output).run(); }
+Result Session::run(const Output& output) {
+  return Run(options_, selection_, script_globs_, command_, output).run();
+}
 
 }  // namespace stratrace::session

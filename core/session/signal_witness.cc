@@ -53,7 +53,8 @@ SignalWitness::~SignalWitness() {
 
 bool SignalWitness::also_received(int signal) const {
   char byte = static_cast<char>(signal);
-  return send(socket_.descriptor(), &byte, 1, MSG_NOSIGNAL) == 1 && socket_.read({&byte, 1}) == 1 && byte != 0;
+  return send(socket_.descriptor(), &byte, 1, MSG_NOSIGNAL) == 1 && socket_.read({&byte, 1}) == 1 &&
+         byte != 0;
 }
 
 }  // namespace stratrace::session

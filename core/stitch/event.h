@@ -20,7 +20,7 @@ struct Function {
   uint32_t index = 0;  // Counts from 0, for views that keep something for each function.
   Layer layer = Layer::native;
   std::string name;
-  std::string file;    // Script: where it is defined.
+  std::string file;  // Script: where it is defined.
   uint32_t line = 0;
   std::string module;     // Native.
   std::string signature;  // Native; see wire/signature.h.

@@ -23,14 +23,17 @@ class Functions {
 
   // An id that was never defined gives a function named "?".
   [[nodiscard]] const Function& native(uint32_t id) const { return look_up(native_, id, *unknown_native_); }
-  [[nodiscard]] const Function& script(const ScriptIds& ids, uint32_t id) const { return look_up(ids, id, *unknown_script_); }
+  [[nodiscard]] const Function& script(const ScriptIds& ids, uint32_t id) const {
+    return look_up(ids, id, *unknown_script_);
+  }
   const Function& syscall(uint32_t number);
 
   // Lives for as long as someone holds it.
   std::shared_ptr<ScriptIds> ids_of_image(uint64_t image);
 
  private:
-  static const Function& look_up(const std::vector<const Function*>& table, uint32_t id, const Function& unknown) {
+  static const Function& look_up(const std::vector<const Function*>& table, uint32_t id,
+                                 const Function& unknown) {
     return id < table.size() && table[id] != nullptr ? *table[id] : unknown;
   }
   Function& add(Layer layer, std::string_view name);

@@ -13,7 +13,8 @@ bool is_native_at(const Frame& frame, uint32_t slot_tag) {
 
 std::vector<Frame> Lane::live_frames() const {
   std::vector<Frame> live;
-  std::copy_if(frames_.begin(), frames_.end(), std::back_inserter(live), [](const Frame& frame) { return !frame.ended; });
+  std::copy_if(frames_.begin(), frames_.end(), std::back_inserter(live),
+               [](const Frame& frame) { return !frame.ended; });
   return live;
 }
 
@@ -95,7 +96,9 @@ void Lane::end_machine_frames(size_t keep, End end, std::optional<uint64_t> valu
   }
 }
 
-bool Lane::is_on_top(uint32_t slot_tag) const { return !frames_.empty() && is_native_at(frames_.back(), slot_tag); }
+bool Lane::is_on_top(uint32_t slot_tag) const {
+  return !frames_.empty() && is_native_at(frames_.back(), slot_tag);
+}
 
 void Lane::return_native(const Moment& now, uint32_t slot_tag, uint64_t value) {
   // There is no frame to find when setjmp returns for the second time.

@@ -24,7 +24,8 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
     case Kind::agent_left: return close_process(thread.pid, now.time);
     case Kind::fork:
       if (forks_.size() == kMaxUnclaimedForks) forks_.erase(forks_.begin());
-      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids, thread.signal_stack, thread.fiber};
+      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids, thread.signal_stack,
+                                thread.fiber};
       return;
     case Kind::native_point: event.function = &functions_.native(record.id); break;
     case Kind::lost:
@@ -37,7 +38,8 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
         thread.task = record.bytes;
         return;
       }
-      event.type = record.id == wire::id(wire::Mark::script_start) ? EventType::script_start : EventType::plain_program;
+      event.type = record.id == wire::id(wire::Mark::script_start) ? EventType::script_start
+                                                                   : EventType::plain_program;
       break;
     default: return;
   }
@@ -64,7 +66,8 @@ void Stitcher::change_stack(Thread& thread, const Record& record, const Moment& 
     case wire::StackChange::signal_stack: thread.signal_stack = range; return;
     case wire::StackChange::suspended: thread.lane->resume_address = record.word(0); return;
     case wire::StackChange::context_made:
-      for (auto old = contexts.upper_bound(range.start); old != contexts.end() && old->second.stack.start < range.end;) {
+      for (auto old = contexts.upper_bound(range.start);
+           old != contexts.end() && old->second.stack.start < range.end;) {
         old->second.lane->close(now);
         old = contexts.erase(old);
       }

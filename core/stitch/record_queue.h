@@ -18,7 +18,10 @@ class RecordQueue {
     const uint64_t* at = &words_[first_];
     const auto header = static_cast<uint32_t>(at[0]);
     const size_t count = wire::count_of(header);
-    return {wire::kind_of(header), wire::id_of(header), at[1], {at + 2, count},
+    return {wire::kind_of(header),
+            wire::id_of(header),
+            at[1],
+            {at + 2, count},
             {reinterpret_cast<const char*>(at + 2 + count), at[0] >> 32}};
   }
 

@@ -15,7 +15,9 @@ constexpr uint64_t kSameStack = 1 << 20;
 
 End as_end(uint64_t number) { return static_cast<End>(std::min<uint64_t>(number, wire::id(End::open))); }
 
-std::span<const uint64_t> arguments_of(const Record& record) { return record.words.subspan(record.words.empty() ? 0 : 1); }
+std::span<const uint64_t> arguments_of(const Record& record) {
+  return record.words.subspan(record.words.empty() ? 0 : 1);
+}
 
 }  // namespace
 
@@ -40,22 +42,23 @@ void Stitcher::take_global(const Record& record) {
     case Kind::native_name: return functions_.define_native(record);
     case Kind::note: notes_.emplace_back(record.bytes); return;
     case Kind::plan: return sink_.begin(record.word(0));
-    case Kind::watermark:
-      release(record.time);
-      return sink_.tick(time_ = std::max(time_, record.time));
+    case Kind::watermark: release(record.time); return sink_.tick(time_ = std::max(time_, record.time));
     default: return;
   }
 }
 
 void Stitcher::release(uint64_t watermark) {
   // A parent has a lower number than its child, and so goes first in a tie.
-  const auto turn = [](const Thread* thread) { return std::pair(thread->queue.front_time(), thread->number); };
+  const auto turn = [](const Thread* thread) {
+    return std::pair(thread->queue.front_time(), thread->number);
+  };
   const auto later = [&](const Thread* a, const Thread* b) { return turn(a) > turn(b); };
   std::make_heap(waiting_.begin(), waiting_.end(), later);
   while (!waiting_.empty() && waiting_.front()->queue.front_time() <= watermark) {
     std::pop_heap(waiting_.begin(), waiting_.end(), later);
     Thread& thread = *waiting_.back();
-    const uint64_t until = waiting_.size() == 1 ? watermark : std::min(watermark, waiting_.front()->queue.front_time());
+    const uint64_t until =
+        waiting_.size() == 1 ? watermark : std::min(watermark, waiting_.front()->queue.front_time());
     do {
       const Record record = thread.queue.front();
       thread.queue.pop();
@@ -88,8 +91,9 @@ void Stitcher::apply(Thread& thread, const Record& record) {
   switch (record.kind) {
     case Kind::script_entry: return enter_script(thread, record, now);
     case Kind::script_end:
-      return thread.lane->end_script(now, as_end(record.word(0)),
-                                     record.id == 0 ? nullptr : &functions_.script(*thread.script_ids, record.id));
+      return thread.lane->end_script(
+          now, as_end(record.word(0)),
+          record.id == 0 ? nullptr : &functions_.script(*thread.script_ids, record.id));
     case Kind::native_entry: return enter_native(thread, record, now);
     case Kind::native_return: return thread.lane->return_native(now, record.id, record.word(0));
     case Kind::native_cut: return thread.lane->cut_native(now, as_end(record.id));
@@ -121,13 +125,16 @@ void Stitcher::enter_native(Thread& thread, const Record& record, const Moment& 
   thread.lane->unwind_to(now, {tail_call ? slot : slot + 1, on_signal_stack}, kSameStack);
 
   // A context's stack that the thread's own lane is using has been given up.
-  if (auto& contexts = thread.process->contexts; !contexts.empty() && thread.lane == thread.own_lane && !on_signal_stack) {
-    if (const auto context = contexts.upper_bound(slot); context != contexts.end() && context->second.stack.holds(slot)) {
+  if (auto& contexts = thread.process->contexts;
+      !contexts.empty() && thread.lane == thread.own_lane && !on_signal_stack) {
+    if (const auto context = contexts.upper_bound(slot);
+        context != contexts.end() && context->second.stack.holds(slot)) {
       context->second.lane->close(now);
       contexts.erase(context);
     }
   }
-  thread.lane->enter_machine(now, functions_.native(record.id), {slot, on_signal_stack}, arguments_of(record));
+  thread.lane->enter_machine(now, functions_.native(record.id), {slot, on_signal_stack},
+                             arguments_of(record));
 }
 
 void Stitcher::enter_syscall(Thread& thread, const Record& record, const Moment& now) {
@@ -136,7 +143,8 @@ void Stitcher::enter_syscall(Thread& thread, const Record& record, const Moment&
   // vfork takes its return address off the stack first.
   thread.lane->unwind_to(now, {stack_pointer - sizeof(uint64_t), on_signal_stack}, kSameStack);
   const auto enter = [&](std::string_view captures) {
-    thread.lane->enter_machine(now, functions_.syscall(record.id), {stack_pointer, on_signal_stack}, arguments_of(record), captures);
+    thread.lane->enter_machine(now, functions_.syscall(record.id), {stack_pointer, on_signal_stack},
+                               arguments_of(record), captures);
   };
 
   // What could not be read at the entry is read again at the return. If that is at hand, the entry gets it.
@@ -146,7 +154,9 @@ void Stitcher::enter_syscall(Thread& thread, const Record& record, const Moment&
   std::string captures;
   std::string outputs;
   for (std::string_view rest = record.bytes; const auto capture = syscalls::take_capture(rest);) {
-    captures += (capture->readable ? *capture : syscalls::find_capture(next.bytes, capture->argument).value_or(*capture)).encoded;
+    captures += (capture->readable ? *capture
+                                   : syscalls::find_capture(next.bytes, capture->argument).value_or(*capture))
+                    .encoded;
   }
   for (std::string_view rest = next.bytes; const auto capture = syscalls::take_capture(rest);) {
     if (!syscalls::find_capture(record.bytes, capture->argument)) outputs += capture->encoded;

@@ -25,7 +25,8 @@ File File::open_for_reading(const std::string& path) {
 }
 
 File File::create_private(const std::string& path) {
-  File file(checked(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), "write " + path), path);
+  File file(checked(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), "write " + path),
+            path);
   struct stat status {};
   if (fstat(file.descriptor(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 077) != 0) {
     checked(fchmod(file.descriptor(), 0600), "make " + path + " private");
@@ -59,7 +60,8 @@ void File::write(std::string_view bytes) const {
       bytes.remove_prefix(size);
     } else if (errno == EPIPE) {
       throw OutputClosed();
-    } else if (errno == EAGAIN) {  // The traced program shares the terminal or pipe, and made it non-blocking.
+    } else if (errno ==
+               EAGAIN) {  // The traced program shares the terminal or pipe, and made it non-blocking.
       pollfd writable{descriptor_, POLLOUT, 0};
       poll(&writable, 1, -1);
     } else if (errno != EINTR) {
@@ -69,7 +71,8 @@ void File::write(std::string_view bytes) const {
 }
 
 SharedMapping::SharedMapping(int descriptor, size_t offset, size_t size, int protection) : size_(size) {
-  void* data = mmap(nullptr, size, protection, descriptor < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED, descriptor, static_cast<off_t>(offset));
+  void* data = mmap(nullptr, size, protection, descriptor < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED,
+                    descriptor, static_cast<off_t>(offset));
   checked(data == MAP_FAILED ? -1 : 0, "map shared memory");
   data_ = data;
 }

@@ -14,7 +14,8 @@ class File {
  public:
   File() = default;
   explicit File(int descriptor, std::string name = {}) : descriptor_(descriptor), name_(std::move(name)) {}
-  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
   File& operator=(File&& other) noexcept;
   ~File();
 
@@ -47,7 +48,8 @@ class SharedMapping {
   SharedMapping(int descriptor, size_t offset, size_t size, int protection);
   // Zeroed, and shared with children forked later.
   static SharedMapping anonymous(size_t size) { return {-1, 0, size, PROT_READ | PROT_WRITE}; }
-  SharedMapping(SharedMapping&& other) noexcept : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
+  SharedMapping(SharedMapping&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
   SharedMapping& operator=(SharedMapping&& other) noexcept;
   ~SharedMapping();
 

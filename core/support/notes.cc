@@ -35,10 +35,12 @@ std::vector<std::string> Notes::lines() const {
     const size_t listed = std::min(subjects.size(), kListedSubjects);
     std::string list = fmt::format("{}", fmt::join(subjects.data(), subjects.data() + listed, ", "));
     if (listed < subjects.size()) {
-      list += fmt::format(" and {}{} more", subjects.size() == kMaxSubjects ? "at least " : "", subjects.size() - listed);
+      list += fmt::format(" and {}{} more", subjects.size() == kMaxSubjects ? "at least " : "",
+                          subjects.size() - listed);
     }
     std::string& line = lines.emplace_back(pattern);
-    if (const size_t place = line.find("{}"); place != std::string::npos && listed != 0) line.replace(place, 2, list);
+    if (const size_t place = line.find("{}"); place != std::string::npos && listed != 0)
+      line.replace(place, 2, list);
   }
   return lines;
 }

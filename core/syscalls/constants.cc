@@ -37,10 +37,13 @@ struct Vocabulary {
   std::string_view zero = "0";
 };
 
-#define N(constant) {static_cast<uint32_t>(constant), #constant}
+#define N(constant) \
+  { static_cast<uint32_t>(constant), #constant }
 
 Vocabulary one_of(std::vector<Constant> choices) { return {~0U, std::move(choices), {}}; }
-Vocabulary any_of(std::vector<Constant> flags, std::string_view zero = "0") { return {0, {}, std::move(flags), zero}; }
+Vocabulary any_of(std::vector<Constant> flags, std::string_view zero = "0") {
+  return {0, {}, std::move(flags), zero};
+}
 
 // clang-format off
 const std::map<Type, Vocabulary>& vocabularies() {
@@ -106,8 +109,9 @@ bool append_constant(std::string& out, Type type, uint64_t value) {
   const size_t start = out.size();
   const auto add = [&](std::string_view name) { out.append(out.size() == start ? "" : "|").append(name); };
   auto rest = static_cast<uint32_t>(value);
-  const auto choice = std::find_if(words.choices.begin(), words.choices.end(),
-                                   [&](const Constant& constant) { return constant.value == (rest & words.choice_mask); });
+  const auto choice = std::find_if(words.choices.begin(), words.choices.end(), [&](const Constant& constant) {
+    return constant.value == (rest & words.choice_mask);
+  });
   if (choice != words.choices.end()) {
     add(choice->name);
     rest &= ~words.choice_mask;

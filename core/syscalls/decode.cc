@@ -35,11 +35,13 @@ std::string address_text(std::string_view bytes) {
   const auto family = load<sa_family_t>(bytes);
   if (family == AF_INET) {
     const auto address = load<sockaddr_in>(bytes);
-    return fmt::format("{}:{}", inet_ntop(AF_INET, &address.sin_addr, host, sizeof host), ntohs(address.sin_port));
+    return fmt::format("{}:{}", inet_ntop(AF_INET, &address.sin_addr, host, sizeof host),
+                       ntohs(address.sin_port));
   }
   if (family == AF_INET6) {
     const auto address = load<sockaddr_in6>(bytes);
-    return fmt::format("[{}]:{}", inet_ntop(AF_INET6, &address.sin6_addr, host, sizeof host), ntohs(address.sin6_port));
+    return fmt::format("[{}]:{}", inet_ntop(AF_INET6, &address.sin6_addr, host, sizeof host),
+                       ntohs(address.sin6_port));
   }
   if (family == AF_UNIX && bytes.size() > offsetof(sockaddr_un, sun_path)) {
     const std::string_view name = bytes.substr(offsetof(sockaddr_un, sun_path));
@@ -78,7 +80,8 @@ Value decode_capture(Type type, const Capture& capture) {
     case Type::sockaddr:
     case Type::sockaddr_out: return braced(address_text(capture.bytes));
     case Type::status_out: return braced(status_text(load<int>(capture.bytes)));
-    case Type::fd_pair_out: return symbol(fmt::format("[{}]", fmt::join(load<std::array<int, 2>>(capture.bytes), ", ")));
+    case Type::fd_pair_out:
+      return symbol(fmt::format("[{}]", fmt::join(load<std::array<int, 2>>(capture.bytes), ", ")));
     default: return {Form::string, std::string(capture.bytes)};
   }
 }
@@ -114,7 +117,8 @@ bool is_unused_mode(const Syscall* call, std::span<const uint64_t> arguments, si
 
 }  // namespace
 
-std::vector<Value> decode_arguments(uint32_t number, std::span<const uint64_t> arguments, std::string_view captures) {
+std::vector<Value> decode_arguments(uint32_t number, std::span<const uint64_t> arguments,
+                                    std::string_view captures) {
   const Syscall* call = find(number);
   std::vector<Value> values;
   values.reserve(arguments.size());
@@ -131,7 +135,8 @@ std::vector<Value> decode_outputs(uint32_t number, int64_t result, std::string_v
   while (const std::optional<Capture> capture = take_capture(captures)) {
     const Type type = type_of(find(number), capture->argument);
     // A wait that found no child leaves the status alone, and a connected socket reports no sender.
-    const bool unset = (type == Type::status_out && result == 0) || (type == Type::sockaddr_out && capture->bytes.empty());
+    const bool unset =
+        (type == Type::status_out && result == 0) || (type == Type::sockaddr_out && capture->bytes.empty());
     if (capture->readable && !unset) values.push_back(decode_capture(type, *capture));
   }
   return values;

@@ -19,7 +19,8 @@ struct Value {
   std::string text;
 };
 
-std::vector<Value> decode_arguments(uint32_t number, std::span<const uint64_t> arguments, std::string_view captures);
+std::vector<Value> decode_arguments(uint32_t number, std::span<const uint64_t> arguments,
+                                    std::string_view captures);
 
 // What was captured at the return: memory that the call filled in, or that could not be read at its entry.
 std::vector<Value> decode_outputs(uint32_t number, int64_t result, std::string_view captures);

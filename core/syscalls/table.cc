@@ -48,7 +48,8 @@ std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules() {
   rules.fill({6, {}});
   for (const Syscall& call : kSyscalls) {
     syscall_rule& rule = rules[call.number];
-    rule.argument_count = std::find(call.arguments.begin(), call.arguments.end(), none) - call.arguments.begin();
+    rule.argument_count =
+        std::find(call.arguments.begin(), call.arguments.end(), none) - call.arguments.begin();
     capture_rule* next = rule.captures;
     for (uint32_t index = 0; index < rule.argument_count && next != std::end(rule.captures); ++index) {
       *next = rule_for(call.arguments[index]);

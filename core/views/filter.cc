@@ -35,7 +35,8 @@ Filter::Verdict Filter::judge(const stitch::Function& function) {
 }
 
 void Filter::event(const Event& event) {
-  if (event.type == EventType::plain_program || event.type == EventType::script_start) return next_.event(event);
+  if (event.type == EventType::plain_program || event.type == EventType::script_start)
+    return next_.event(event);
   Lane& lane = lanes_[event.lane];
   release_slow(lane, event.time);
   if (event.type == EventType::entry) return enter(lane, event);
@@ -43,7 +44,8 @@ void Filter::event(const Event& event) {
     leave(lane, event);
   } else {
     const bool under = options_.under.empty() || (!lane.frames.empty() && lane.frames.back().under);
-    const bool hidden = event.type == EventType::point && (options_.slower_than != 0 || judge(*event.function).hidden);
+    const bool hidden =
+        event.type == EventType::point && (options_.slower_than != 0 || judge(*event.function).hidden);
     // What was lost might have passed.
     if (event.type == EventType::lost || (under && !hidden && lane.kept < options_.depth)) {
       pass(event, lane.kept - lane.held.size());
@@ -54,14 +56,18 @@ void Filter::event(const Event& event) {
 
 void Filter::enter(Lane& lane, const Event& event) {
   const Verdict verdict = judge(*event.function);
-  const bool under = options_.under.empty() || verdict.under || (!lane.frames.empty() && lane.frames.back().under);
+  const bool under =
+      options_.under.empty() || verdict.under || (!lane.frames.empty() && lane.frames.back().under);
   const bool kept = under && !verdict.hidden && lane.kept < options_.depth;
   lane.frames.push_back({kept, under});
   if (!kept) return;
   if (options_.slower_than == 0) {
     pass(event, lane.kept);
   } else {
-    lane.held.push_back({event, {event.arguments.begin(), event.arguments.end()}, std::string(event.captures), std::string(event.text)});
+    lane.held.push_back({event,
+                         {event.arguments.begin(), event.arguments.end()},
+                         std::string(event.captures),
+                         std::string(event.text)});
   }
   ++lane.kept;
 }

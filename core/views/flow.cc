@@ -57,14 +57,17 @@ void Flow::fold(const Event& script_start) {
   if (found == starting_.end()) return;
   const Starting& lane = found->second;
   for (const size_t line : lane.lines) {
-    if (!std::binary_search(lane.open_frames.begin(), lane.open_frames.end(), line)) held_[line - released_].clear();
+    if (!std::binary_search(lane.open_frames.begin(), lane.open_frames.end(), line))
+      held_[line - released_].clear();
   }
   const size_t folded = lane.lines.size() - lane.open_frames.size();
   if (folded == 0) return;
   fmt::memory_buffer duration;
   append_duration(duration, script_start.time - lane.exec.time);
   fmt::memory_buffer text;
-  lines_.remark(text, lane.exec, fmt::format("interpreter start-up: {} events in {} (--startup shows them)", folded, fmt::to_string(duration)));
+  lines_.remark(text, lane.exec,
+                fmt::format("interpreter start-up: {} events in {} (--startup shows them)", folded,
+                            fmt::to_string(duration)));
   held_[lane.placeholder - released_] = fmt::to_string(text);
 }
 
@@ -79,7 +82,8 @@ void Flow::release_if_decided() {
 }
 
 void Flow::tick(uint64_t time) {
-  std::erase_if(starting_, [&](const auto& entry) { return time - entry.second.exec.time > kLongestStartup; });
+  std::erase_if(starting_,
+                [&](const auto& entry) { return time - entry.second.exec.time > kLongestStartup; });
   release_if_decided();
   if (live_) out_.flush();
 }

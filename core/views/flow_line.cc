@@ -61,7 +61,9 @@ void append_duration(fmt::memory_buffer& out, uint64_t nanoseconds) {
     append(out, nanoseconds);
     return append(out, " ns");
   }
-  const uint64_t unit = nanoseconds < 1'000'000 ? 1000 : nanoseconds < 1'000'000'000 ? 1'000'000 : 1'000'000'000;
+  const uint64_t unit = nanoseconds < 1'000'000       ? 1000
+                        : nanoseconds < 1'000'000'000 ? 1'000'000
+                                                      : 1'000'000'000;
   const uint64_t thousandths = nanoseconds / (unit / 1000);
   const uint64_t whole = thousandths / 1000;
   append(out, whole);
@@ -72,26 +74,31 @@ void append_duration(fmt::memory_buffer& out, uint64_t nanoseconds) {
 }
 
 FlowLines::Label FlowLines::label_for(const stitch::Function& function) {
-  const std::string layer =
-      function.layer == Layer::native ? printable(module_stem(function.module)) : std::string(name_of(function.layer));
+  const std::string layer = function.layer == Layer::native ? printable(module_stem(function.module))
+                                                            : std::string(name_of(function.layer));
   Label label{fmt::format("{:8.8} ", layer), printable(function.name), {}};
-  if (!function.aliases.empty()) label.name += fmt::format("/{}", fmt::join(split(printable(function.aliases), ' '), "/"));
-  if (function.line != 0) label.place = fmt::format("  {}:{}", printable(base_name(function.file)), function.line);
+  if (!function.aliases.empty())
+    label.name += fmt::format("/{}", fmt::join(split(printable(function.aliases), ' '), "/"));
+  if (function.line != 0)
+    label.place = fmt::format("  {}:{}", printable(base_name(function.file)), function.line);
   return label;
 }
 
 void FlowLines::heading(fmt::memory_buffer& out) const {
-  fmt::format_to(fmt::appender(out), "{:>{}} {:>6}  LAYER    CALL\n", "TIME", style_.wall_clock ? 26 : 8, "TID");
+  fmt::format_to(fmt::appender(out), "{:>{}} {:>6}  LAYER    CALL\n", "TIME", style_.wall_clock ? 26 : 8,
+                 "TID");
 }
 
-void FlowLines::begin_line(fmt::memory_buffer& out, const Event& event, std::string_view layer, std::string_view colour) {
+void FlowLines::begin_line(fmt::memory_buffer& out, const Event& event, std::string_view layer,
+                           std::string_view colour) {
   constexpr uint64_t kMillion = 1'000'000;
   const uint64_t microsecond = (event.time + (style_.wall_clock ? wall_clock_at_start_ : 0)) / 1000;
   if (microsecond != microsecond_ || event.tid != tid_) {
     microsecond_ = microsecond;
     tid_ = event.tid;
-    columns_ = style_.wall_clock ? fmt::format("{:%F %T}", fmt::localtime(static_cast<time_t>(microsecond / kMillion)))
-                                 : fmt::to_string(microsecond / kMillion);
+    columns_ = style_.wall_clock
+                   ? fmt::format("{:%F %T}", fmt::localtime(static_cast<time_t>(microsecond / kMillion)))
+                   : fmt::to_string(microsecond / kMillion);
     fmt::format_to(std::back_inserter(columns_), FMT_COMPILE(".{:06} {:6}  "), microsecond % kMillion, tid_);
   }
   append(out, columns_);
@@ -117,14 +124,17 @@ void FlowLines::remark(fmt::memory_buffer& out, const Event& event, std::string_
 
 void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
   if (event.type == EventType::exec) return remark(out, event, command_text(event.text));
-  if (event.type == EventType::lost) return remark(out, event, fmt::format("{} events lost here", event.count));
+  if (event.type == EventType::lost)
+    return remark(out, event, fmt::format("{} events lost here", event.count));
   if (event.function == nullptr) return;
 
   const stitch::Function& function = *event.function;
   const Label& label = labels_.get(function, label_for);
   const bool syscall = function.layer == Layer::syscall;
   begin_line(out, event, label.layer, colour_of(function.layer));
-  append(out, event.type == EventType::point ? "| " : event.type == EventType::entry ? (syscall ? "=> " : "-> ") : (syscall ? "<= " : "<- "));
+  append(out, event.type == EventType::point   ? "| "
+              : event.type == EventType::entry ? (syscall ? "=> " : "-> ")
+                                               : (syscall ? "<= " : "<- "));
   append(out, label.name);
   if (event.type == EventType::entry) {
     // Registers that may not be arguments at all would mislead.

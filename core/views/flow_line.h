@@ -30,7 +30,8 @@ class FlowLines {
   };
 
   static Label label_for(const stitch::Function& function);
-  void begin_line(fmt::memory_buffer& out, const stitch::Event& event, std::string_view layer, std::string_view colour);
+  void begin_line(fmt::memory_buffer& out, const stitch::Event& event, std::string_view layer,
+                  std::string_view colour);
   void end_line(fmt::memory_buffer& out) const;
 
   FlowStyle style_;

@@ -44,7 +44,8 @@ std::vector<Value> strings(const std::vector<std::string_view>& parts) {
 }
 
 void append_end(fmt::memory_buffer& out, const Event& event) {
-  fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"end":"{}","duration":{})"), name_of(event.end), event.duration);
+  fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"end":"{}","duration":{})"), name_of(event.end),
+                 event.duration);
   const Result result = result_of(event);
   if (!result.value) return;
   append(out, R"(,"value":)");
@@ -56,8 +57,10 @@ void append_end(fmt::memory_buffer& out, const Event& event) {
 }  // namespace
 
 JsonLines::Fields JsonLines::fields_for(const stitch::Function& function) {
-  Fields fields{fmt::format(R"(,"layer":"{}","name":{})", name_of(function.layer), json_string(function.name)), {}};
-  if (function.is_script()) fields.at_entry = fmt::format(R"(,"file":{},"line":{})", json_string(function.file), function.line);
+  Fields fields{
+      fmt::format(R"(,"layer":"{}","name":{})", name_of(function.layer), json_string(function.name)), {}};
+  if (function.is_script())
+    fields.at_entry = fmt::format(R"(,"file":{},"line":{})", json_string(function.file), function.line);
   if (function.layer == wire::Layer::native) fields.always += R"(,"module":)" + json_string(function.module);
   if (!function.aliases.empty()) {
     fmt::memory_buffer list;
@@ -70,11 +73,12 @@ JsonLines::Fields JsonLines::fields_for(const stitch::Function& function) {
 void JsonLines::event(const Event& event) {
   if (event.type == EventType::plain_program || event.type == EventType::script_start) return;
   fmt::memory_buffer& out = out_.buffer();
-  const std::string_view type = event.type == EventType::entry ? "entry"
-                                : event.type == EventType::end ? "return"
+  const std::string_view type = event.type == EventType::entry  ? "entry"
+                                : event.type == EventType::end  ? "return"
                                 : event.type == EventType::lost ? "lost"
                                                                 : "mark";
-  fmt::format_to(fmt::appender(out), FMT_COMPILE(R"({{"event":"{}","ts":{},"pid":{},"tid":{},"lane":{},"depth":{})"), type,
+  fmt::format_to(fmt::appender(out),
+                 FMT_COMPILE(R"({{"event":"{}","ts":{},"pid":{},"tid":{},"lane":{},"depth":{})"), type,
                  event.time, event.pid, event.tid, event.lane, event.depth);
   if (event.type == EventType::lost) {
     fmt::format_to(fmt::appender(out), R"(,"count":{})", event.count);

@@ -32,7 +32,9 @@ class TextOutput {
   fmt::memory_buffer buffer_;
 };
 
-inline void append(fmt::memory_buffer& out, std::string_view text) { out.append(text.data(), text.data() + text.size()); }
+inline void append(fmt::memory_buffer& out, std::string_view text) {
+  out.append(text.data(), text.data() + text.size());
+}
 
 inline void append(fmt::memory_buffer& out, uint64_t number) {
   const fmt::format_int digits(number);

@@ -15,7 +15,9 @@ Value number(uint64_t word) {
   return {Value::Form::number, fmt::to_string(static_cast<T>(word))};
 }
 
-Value address(uint64_t word) { return {Value::Form::symbol, word == 0 ? "NULL" : fmt::format("{:#x}", word)}; }
+Value address(uint64_t word) {
+  return {Value::Form::symbol, word == 0 ? "NULL" : fmt::format("{:#x}", word)};
+}
 
 // A register whose type is not known: what looks like an address is shown as one.
 Value untyped(uint64_t word) {
@@ -40,7 +42,8 @@ std::optional<Value> typed(ValueType type, uint64_t word) {
 
 std::vector<Value> arguments_of(const stitch::Event& entry) {
   const stitch::Function& function = *entry.function;
-  if (function.layer == wire::Layer::syscall) return syscalls::decode_arguments(function.number, entry.arguments, entry.captures);
+  if (function.layer == wire::Layer::syscall)
+    return syscalls::decode_arguments(function.number, entry.arguments, entry.captures);
   std::vector<Value> values;
   values.reserve(wire::kArgumentRegisters + 1);
   if (function.signature.empty()) {
@@ -54,7 +57,8 @@ std::vector<Value> arguments_of(const stitch::Event& entry) {
       values.push_back({Value::Form::symbol, "..."});
       break;
     }
-    const std::optional<Value> value = type == ValueType::hidden ? std::nullopt : typed(type, entry.arguments[next++]);
+    const std::optional<Value> value =
+        type == ValueType::hidden ? std::nullopt : typed(type, entry.arguments[next++]);
     values.push_back(value.value_or(Value{Value::Form::symbol, "?"}));
   }
   return values;
@@ -64,12 +68,16 @@ Result result_of(const stitch::Event& end) {
   const stitch::Function& function = *end.function;
   if (!end.value) return {};
   if (function.layer != wire::Layer::syscall) {
-    return {function.signature.empty() ? untyped(*end.value) : typed(static_cast<ValueType>(function.signature[0]), *end.value), {}, {}};
+    return {function.signature.empty() ? untyped(*end.value)
+                                       : typed(static_cast<ValueType>(function.signature[0]), *end.value),
+            {},
+            {}};
   }
   const auto result = static_cast<int64_t>(*end.value);
   const int error = syscalls::error_of(result);
   return {error != 0 ? number<int64_t>(-1) : syscalls::decode_result(function.number, result),
-          error != 0 ? syscalls::errno_name(error) : "", syscalls::decode_outputs(function.number, result, end.captures)};
+          error != 0 ? syscalls::errno_name(error) : "",
+          syscalls::decode_outputs(function.number, result, end.captures)};
 }
 
 std::string_view name_of(wire::Layer layer) {

@@ -35,14 +35,15 @@ struct Rendezvous {
 };
 
 enum class Ask : uint32_t {
-  join,       // words: the token.
-  library,    // Reply: the agent's library.
-  hello,      // words: Gates. payload: the program's arguments. Reply: Settings; the arena, the pressure flag.
-  pid,        // Reply words: the caller's pid as the tracer sees it.
-  module,     // words: image, load bias, dynamic section, ModuleRole. payload: path. Brings the open file.
-  resolved,   // payload: what each IFUNC resolver returned.
-  reserved,   // words: the address of the trampolines, or 0.
+  join,      // words: the token.
+  library,   // Reply: the agent's library.
+  hello,     // words: Gates. payload: the program's arguments. Reply: Settings; the arena, the pressure flag.
+  pid,       // Reply words: the caller's pid as the tracer sees it.
+  module,    // words: image, load bias, dynamic section, ModuleRole. payload: path. Brings the open file.
+  resolved,  // payload: what each IFUNC resolver returned.
+  reserved,  // words: the address of the trampolines, or 0.
   installed,  // words: errno. payload: addresses of patches whose original bytes differed.
+  inherit,    // words: image. A forked child asks for the uprobes that its parent has.
   adapter,    // words: its number. Reply: its library; payload: its path.
   failed,     // words: an adapter's number. payload: why it could not be loaded.
 };
@@ -51,7 +52,7 @@ enum class ModuleRole : uint32_t { library, vdso };
 
 // What the tracer wants next for the module under discussion.
 enum class Order : uint32_t {
-  done,     // words: whether the module is an interpreter that has an adapter.
+  done,     // words: whether the module is an interpreter that has an adapter, and whether it has uprobes.
   resolve,  // payload: addresses of IFUNC resolvers to call.
   reserve,  // words: size of the trampolines, start and end of the module.
   install,  // words: size of the trampolines, number of patches.
@@ -98,6 +99,7 @@ enum class Hook : uint8_t {
   call_in_place,  // A call that gets no stub. argument: native function << 3 | argument count.
   point,          // argument: native function.
   real_caller,    // The function reads its return address, which must not be a stub.
+  backtrace,      // At _Unwind_Backtrace. argument: the signed distance from there to _Unwind_GetIP.
   stack_switched,
   swapcontext,
   makecontext,

@@ -2,7 +2,9 @@
 // agree with it, so both use this rather than fnmatch.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <span>
 #include <string_view>
 
 namespace stratrace::wire {
@@ -53,6 +55,11 @@ constexpr bool glob_matches(std::string_view pattern, std::string_view text) {
   }
   while (!pattern.empty() && pattern[0] == '*') pattern.remove_prefix(1);
   return pattern.empty();
+}
+
+constexpr bool any_glob_matches(std::span<const std::string_view> patterns, std::string_view text) {
+  return std::any_of(patterns.begin(), patterns.end(),
+                     [&](std::string_view pattern) { return glob_matches(pattern, text); });
 }
 
 // Whether a pattern picks a script function: by its name, its file, or its file's base name.

@@ -19,6 +19,7 @@ enum kernel_event_type {
   KERNEL_FORK,           /* words: the child's task, pid and tid */
   KERNEL_EXEC,           /* one capture: the arguments */
   KERNEL_EXIT,
+  KERNEL_UPROBE, /* number: the uprobe's cookie. words: stack pointer, six arguments */
 };
 
 /* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and
@@ -28,11 +29,10 @@ struct kernel_event {
   __u64 position; /* The head of the thread's ring when the event fired. */
   __u32 task;     /* Numbered by the kernel programs; never reused. */
   __u32 lost;     /* Events of this task that were dropped just before this one. */
-  __u16 number;
+  __u32 number;
   __u16 capture_room;
   __u8 type;
   __u8 word_count;
-  __u16 unused;
 };
 
 enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_MAX_WORDS = 7, NO_CAPTURE = 0xff, FIRST_TASK = 1 };

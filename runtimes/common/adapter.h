@@ -4,15 +4,15 @@
 #include "wire/adapter.h"
 #include "wire/short_text.h"
 
-// Defines the two symbols that an adapter exports. `abi` is a string constant; `start` takes the first argument
-// of the interpreter's start function.
-#define STRATRACE_ADAPTER(abi, start)                                                          \
-  extern "C" [[gnu::visibility("default")]] constexpr auto stratrace_adapter_abi =             \
-      (stratrace::ShortText<96>() << STRATRACE_ADAPTER_INTERFACE << (abi).view()).characters();     \
-  extern "C" [[gnu::visibility("default")]] void stratrace_adapter_start(                      \
-      const stratrace::wire::AgentApi* api, void* first_argument) {                            \
-    stratrace::agent = *api;                                                                   \
-    (start)(first_argument);                                                                   \
+// Defines the two symbols that an adapter exports. `abi` is a string constant; `start` takes the first
+// argument of the interpreter's start function.
+#define STRATRACE_ADAPTER(abi, start)                                                           \
+  extern "C" [[gnu::visibility("default")]] constexpr auto stratrace_adapter_abi =              \
+      (stratrace::ShortText<96>() << STRATRACE_ADAPTER_INTERFACE << (abi).view()).characters(); \
+  extern "C" [[gnu::visibility("default")]] void stratrace_adapter_start(                       \
+      const stratrace::wire::AgentApi* api, void* first_argument) {                             \
+    stratrace::agent = *api;                                                                    \
+    (start)(first_argument);                                                                    \
   }
 
 namespace stratrace {

@@ -24,7 +24,8 @@ void run_goto_target(pTHX_ CV* sub) {
 
 void divert_goto() {
   CV* target = std::exchange(going_to.target, nullptr);
-  if (target != nullptr && going_to.body == nullptr) going_to.body = std::exchange(CvXSUB(target), run_goto_target);
+  if (target != nullptr && going_to.body == nullptr)
+    going_to.body = std::exchange(CvXSUB(target), run_goto_target);
 }
 
 // How the current context is being left, while its part of the save stack is unwound.
@@ -38,7 +39,7 @@ inline End how_leaving(pTHX_ const PERL_CONTEXT& context, const OP* last_op) {
 void close_sub(pTHX_ void* /*unused*/) {
   const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
   const bool is_sub = context != nullptr && CxTYPE(context) == CXt_SUB && context->blk_sub.cv != nullptr;
-  const End end = is_sub ? how_leaving(aTHX_ *context, CvROOT(context->blk_sub.cv)) : End::unwound;
+  const End end = is_sub ? how_leaving(aTHX_ * context, CvROOT(context->blk_sub.cv)) : End::unwound;
   agent.leave(end, kInnermost);
   if (UNLIKELY(end == End::replaced)) divert_goto();
 }
@@ -61,7 +62,8 @@ OP* enter_sub(pTHX) {
       operand = MUTABLE_SV(GvCVu(MUTABLE_GV(operand)));
     }
   }
-  const bool plain = operand != nullptr && SvTYPE(operand) == SVt_PVCV && CvROOT(MUTABLE_CV(operand)) != nullptr;
+  const bool plain =
+      operand != nullptr && SvTYPE(operand) == SVt_PVCV && CvROOT(MUTABLE_CV(operand)) != nullptr;
   CV* sub = LIKELY(plain) ? MUTABLE_CV(operand) : resolve_callee(aTHX);
 
   // Under the debugger, DB::sub is what gets called.
@@ -88,8 +90,8 @@ OP* go_to(pTHX) {
   if (SvGMAGICAL(*PL_stack_sp)) replace_operand(aTHX_ sv_mortalcopy(*PL_stack_sp));
   const SV* operand = *PL_stack_sp;
   PERL_CONTEXT* context = current_sub_context(aTHX);
-  if (!SvROK(operand) || SvTYPE(SvRV(operand)) != SVt_PVCV || context == nullptr || CxTYPE(context) != CXt_SUB ||
-      CxMULTICALL(context)) {
+  if (!SvROK(operand) || SvTYPE(SvRV(operand)) != SVt_PVCV || context == nullptr ||
+      CxTYPE(context) != CXt_SUB || CxMULTICALL(context)) {
     return real_op[OP_GOTO](aTHX);
   }
 
@@ -97,7 +99,8 @@ OP* go_to(pTHX) {
   if (target != nullptr) context->blk_u16 |= kLeavingByGoto;  // Otherwise it is about to die.
   const I32 depth = PL_curstackinfo->si_cxsubix;
   // A tied @_ could die with the diversion in place.
-  const bool divert = target != nullptr && CvISXSUB(target) && (GvAV(PL_defgv) == nullptr || !SvRMAGICAL(GvAV(PL_defgv)));
+  const bool divert =
+      target != nullptr && CvISXSUB(target) && (GvAV(PL_defgv) == nullptr || !SvRMAGICAL(GvAV(PL_defgv)));
   going_to.target = divert ? target : nullptr;
   if (id_of(aTHX_ context->blk_sub.cv) == kNotTraced) divert_goto();
   OP* next = real_op[OP_GOTO](aTHX);
@@ -144,9 +147,9 @@ void start([[maybe_unused]] void* interpreter) {
   dTHXa(interpreter);
   if (real_run_loop == nullptr) {
     real_run_loop = PL_runops;
-    const std::pair<OPCODE, Perl_ppaddr_t> wrappers[] = {{OP_ENTERSUB, enter_sub}, {OP_RETURN, return_from_sub},
-                                                         {OP_GOTO, go_to},         {OP_SORT, sort_list},
-                                                         {OP_REQUIRE, load_file},  {OP_DOFILE, load_file}};
+    const std::pair<OPCODE, Perl_ppaddr_t> wrappers[] = {
+        {OP_ENTERSUB, enter_sub}, {OP_RETURN, return_from_sub}, {OP_GOTO, go_to},
+        {OP_SORT, sort_list},     {OP_REQUIRE, load_file},      {OP_DOFILE, load_file}};
     for (const auto& [op, wrapper] : wrappers) real_op[op] = std::exchange(PL_ppaddr[op], wrapper);
   }
   if (PL_runops == real_run_loop) PL_runops = run_loop;

@@ -46,7 +46,8 @@ FunctionId id_of_file(pTHX_ SV* operand) {
   const bool plain = SvPOK(operand) && !SvGMAGICAL(operand);
   const std::string_view path = plain ? std::string_view(SvPVX_const(operand), SvCUR(operand)) : "(computed)";
   HV* loaded = GvHV(PL_incgv);
-  if (is_require && plain && loaded != nullptr && !SvRMAGICAL(loaded) && hv_exists(loaded, path.data(), path.size())) {
+  if (is_require && plain && loaded != nullptr && !SvRMAGICAL(loaded) &&
+      hv_exists(loaded, path.data(), path.size())) {
     return kNotTraced;
   }
   Name name;
@@ -59,7 +60,7 @@ FunctionId id_of_file(pTHX_ SV* operand) {
 OP* load_file(pTHX) {
   note_script_start();
   const Perl_ppaddr_t load = real_op[PL_op->op_type];
-  const FunctionId id = id_of_file(aTHX_ *PL_stack_sp);
+  const FunctionId id = id_of_file(aTHX_ * PL_stack_sp);
   if (id == kNotTraced) return load(aTHX);
   Loading file{loading, PL_curstackinfo, cxstack_ix, 0};
   file.closer = push_closer(aTHX_ close_loading, &file);

@@ -1,8 +1,8 @@
 // Opening and closing frames.
 //
-// A frame closes from a *closer*: an entry on the save stack, which Perl unwinds however the frame is left, be
-// it by returning, `die`, `last`, `goto` or `exit`. The closer is the frame's first entry, so the frame is still
-// open while its lexicals are destroyed.
+// A frame closes from a *closer*: an entry on the save stack, which Perl unwinds however the frame is left,
+// be it by returning, `die`, `last`, `goto` or `exit`. The closer is the frame's first entry, so the frame is
+// still open while its lexicals are destroyed.
 #pragma once
 
 #include "perl/perl_api.h"

@@ -3,6 +3,12 @@
 
 #include "common/adapter.h"
 
+// A Perl that was built against a glibc before 2.26 asks for a header that has since gone.
+#include <config.h>
+#if !__has_include(<xlocale.h>)
+#undef I_XLOCALE
+#endif
+
 #define PERL_NO_GET_CONTEXT
 #include <EXTERN.h>
 #include <perl.h>
@@ -20,8 +26,8 @@ inline constexpr unsigned kStateSize = 0;
 #endif
 
 // As core/probes/interpreters.cc spells it.
-inline constexpr auto kAbi = ShortText<48>() << "perl " << unsigned{PERL_REVISION} << '.' << unsigned{PERL_VERSION}
-                                             << " state " << kStateSize;
+inline constexpr auto kAbi = ShortText<48>() << "perl " << unsigned{PERL_REVISION} << '.'
+                                             << unsigned{PERL_VERSION} << " state " << kStateSize;
 
 // Bits of a sub context's blk_u16 that Perl does not use. They say how the sub is being left.
 inline constexpr U16 kLeavingByReturn = 0x8000;

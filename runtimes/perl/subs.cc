@@ -41,7 +41,9 @@ FunctionId define(pTHX_ CV* sub, const SubKey& key) {
 
   const COP* statement = first_statement(CvSTART(sub));
   const GV* glob = CvNAMED(sub) ? nullptr : CvGV(sub);
-  const line_t line = statement != nullptr ? CopLINE(statement) : glob != nullptr && !CvANON(sub) && GvGP(glob) != nullptr ? GvLINE(glob) : 0;
+  const line_t line = statement != nullptr                                       ? CopLINE(statement)
+                      : glob != nullptr && !CvANON(sub) && GvGP(glob) != nullptr ? GvLINE(glob)
+                                                                                 : 0;
   return agent.define(wire::Layer::perl, name.view(), text_of(CvFILE(sub)), line);
 }
 
@@ -106,7 +108,8 @@ CV* resolve_callee(pTHX) {
   SV* operand = *PL_stack_sp;
   if (operand == nullptr || SvTYPE(operand) == SVt_PVAV || SvTYPE(operand) == SVt_PVHV) return nullptr;
   if (SvTYPE(operand) == SVt_PVCV) return resolve_stub(aTHX_ MUTABLE_CV(operand));
-  if (isGV_with_GP(operand) && GvCVu(MUTABLE_GV(operand)) == nullptr) return autoloader(aTHX_ GvSTASH(MUTABLE_GV(operand)));
+  if (isGV_with_GP(operand) && GvCVu(MUTABLE_GV(operand)) == nullptr)
+    return autoloader(aTHX_ GvSTASH(MUTABLE_GV(operand)));
   if (!isGV_with_GP(operand) && SvGMAGICAL(operand)) operand = replace_operand(aTHX_ sv_mortalcopy(operand));
   if (SvROK(operand) && SvAMAGIC(operand)) {
     CV* sub = as_sub(SvRV(amagic_deref_call(operand, to_cv_amg)));

@@ -1,4 +1,5 @@
-// The Python adapter. It is started before the interpreter is, and waits in an audit hook until that is ready.
+// The Python adapter. It is started before the interpreter is, and waits in an audit hook until that is
+// ready.
 #include "python/collector.h"
 #include "python/events.h"
 #include "python/frames.h"
@@ -31,7 +32,8 @@ int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
     const std::string_view name = event;
     if (name.starts_with("run_")) agent.mark(wire::Mark::script_start, {});
     if (name == "PyInterpreterState_New") agent.unseen("not seen: Python calls in subinterpreters");
-    if (name == "PyInterpreterState_Clear" && PyInterpreterState_Get() == PyInterpreterState_Main()) check_events();
+    if (name == "PyInterpreterState_Clear" && PyInterpreterState_Get() == PyInterpreterState_Main())
+      check_events();
   });
   return 0;
 }

@@ -33,7 +33,8 @@ char* take_stack() {
   char* stack = std::exchange(spare_stack, nullptr);
   if (stack != nullptr) return stack;
   quietly([&] {
-    void* memory = mmap(nullptr, kStackSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    void* memory = mmap(nullptr, kStackSize, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (memory == MAP_FAILED) return;
     mprotect(memory, kGuardSize, PROT_NONE);
     stack = static_cast<char*>(memory);

@@ -47,7 +47,8 @@ void trace_garbage_collection() {
   for (size_t i = 0; i < kWordsToSearch && interpreters_list == nullptr; ++i) {
     if (words[i] == real_list) interpreters_list = &words[i];
   }
-  if (interpreters_list == nullptr) agent.unseen("not seen: Python's garbage collections, which this version keeps out of reach");
+  if (interpreters_list == nullptr)
+    agent.unseen("not seen: Python's garbage collections, which this version keeps out of reach");
   use_list(own_list);
 }
 

@@ -1,8 +1,8 @@
 // Garbage collection as spans.
 //
-// The interpreter calls the functions in one list around each collection, and the gc module shows that list as
-// gc.callbacks. The adapter gives the interpreter a list of its own, whose one function calls the program's. So
-// the program can neither see it nor remove it.
+// The interpreter calls the functions in one list around each collection, and the gc module shows that list
+// as gc.callbacks. The adapter gives the interpreter a list of its own, whose one function calls the
+// program's. So the program can neither see it nor remove it.
 #pragma once
 
 namespace stratrace::python {

@@ -27,7 +27,9 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing);
 [[gnu::noinline]] PyObject* evaluate_deep(PyThreadState* thread, Frame* frame, int throwing) {
   PyObject* result = nullptr;
   auto work = [&] { result = evaluate_traced(thread, frame, throwing); };
-  if (run_with_room([](void* it) { (*static_cast<decltype(work)*>(it))(); }, &work, greenlet_module == nullptr)) return result;
+  if (run_with_room([](void* it) { (*static_cast<decltype(work)*>(it))(); }, &work,
+                    greenlet_module == nullptr))
+    return result;
 
   agent.lost(wire::Loss::script_too_deep, 2);
   ++too_deep;
@@ -39,22 +41,26 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing);
 
 PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) {
   const char here = 0;
-  if (stack_is_deep(&here)) [[unlikely]] return evaluate_deep(thread, frame, throwing);
+  if (stack_is_deep(&here)) [[unlikely]]
+    return evaluate_deep(thread, frame, throwing);
   return evaluate_traced(thread, frame, throwing);
 }
 
 #if PY_MINOR_VERSION == 11
-// In early releases, a subscript that is specialised for a Python __getitem__ bypasses the hook (CPython gh-104405).
-// It is specialised only for a function whose version fits in 16 bits, and versions come from one counter. So
-// this has the interpreter specialise one subscript again and again, until those versions are used up.
+// In early releases, a subscript that is specialised for a Python __getitem__ bypasses the hook (CPython
+// gh-104405). It is specialised only for a function whose version fits in 16 bits, and versions come from one
+// counter. So this has the interpreter specialise one subscript again and again, until those versions are
+// used up.
 void use_up_small_function_versions() {
   // A release that has the fix specialises nothing while there is a hook.
-  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(), [](PyThreadState* thread, Frame* frame, int throwing) {
-    return evaluate_untraced(thread, frame, throwing);
-  });
+  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
+                                       [](PyThreadState* thread, Frame* frame, int throwing) {
+                                         return evaluate_untraced(thread, frame, throwing);
+                                       });
   const Object globals(PyDict_New());
-  const Object parts(PyRun_String("(lambda o: o[0], (f := lambda o, i: i), type('', (), {'__getitem__': f})())",
-                                  Py_eval_input, globals.get(), globals.get()));
+  const Object parts(
+      PyRun_String("(lambda o: o[0], (f := lambda o, i: i), type('', (), {'__getitem__': f})())",
+                   Py_eval_input, globals.get(), globals.get()));
   if (!parts) return;
   PyObject* subscribe = PyTuple_GET_ITEM(parts.get(), 0);
   auto* getitem = reinterpret_cast<PyFunctionObject*>(PyTuple_GET_ITEM(parts.get(), 1));
@@ -87,7 +93,9 @@ bool start_events() {
 
 void check_events() {
   if (too_deep != 0 || _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Main()) == evaluate) return;
-  agent.unseen("not seen: Python calls after the program set its own frame evaluation hook; Python 3.12 and later have no such clash");
+  agent.unseen(
+      "not seen: Python calls after the program set its own frame evaluation hook; Python 3.12 and later "
+      "have no such clash");
 }
 
 }  // namespace stratrace::python

@@ -10,14 +10,17 @@ inquiry is_running;  // Of the base class: gevent's greenlets have a truth of th
 __thread PyObject* programs_function;
 __thread const PyObject* main_greenlet;
 
-uint64_t key_of(const PyObject* greenlet) { return greenlet == main_greenlet ? 0 : reinterpret_cast<uintptr_t>(greenlet); }
+uint64_t key_of(const PyObject* greenlet) {
+  return greenlet == main_greenlet ? 0 : reinterpret_cast<uintptr_t>(greenlet);
+}
 
 // The arguments are (event, (origin, target)).
 PyObject* on_switch(PyObject* /*self*/, PyObject* arguments) {
   PyObject* origin = PyTuple_GET_ITEM(PyTuple_GET_ITEM(arguments, 1), 0);
   PyObject* target = PyTuple_GET_ITEM(PyTuple_GET_ITEM(arguments, 1), 1);
   agent.lane(wire::LaneChange::switched, key_of(target));
-  if (origin != target && key_of(origin) != 0 && is_running(origin) == 0) agent.lane(wire::LaneChange::finished, key_of(origin));
+  if (origin != target && key_of(origin) != 0 && is_running(origin) == 0)
+    agent.lane(wire::LaneChange::finished, key_of(origin));
   coroutine_depth = 0;
   if (programs_function == nullptr) Py_RETURN_NONE;
   PyObject* result = PyObject_Call(Object::borrow(programs_function).get(), arguments, nullptr);

@@ -16,7 +16,8 @@ void look_for_greenlets();
 void follow_greenlets();
 
 inline void watch_for_greenlets() {
-  if (greenlet_module_followed != greenlet_module) [[unlikely]] follow_greenlets();
+  if (greenlet_module_followed != greenlet_module) [[unlikely]]
+    follow_greenlets();
 }
 
 }  // namespace stratrace::python

@@ -1,5 +1,5 @@
-// Events from Python 3.12 on, from sys.monitoring. Each tool there has its own number, so cProfile, coverage and
-// debuggers run alongside.
+// Events from Python 3.12 on, from sys.monitoring. Each tool there has its own number, so cProfile, coverage
+// and debuggers run alongside.
 #include <bit>
 #include <utility>
 
@@ -41,7 +41,8 @@ FunctionId learn_c_function(PyObject* callable, const PyMethodDef& definition) {
     while (type->tp_base != nullptr && !defines(type)) type = type->tp_base;
     name << type->tp_name;
     // As pybind11 makes them, a module's function may be bound to a capsule.
-    if (PyObject* module = reinterpret_cast<PyCFunctionObject*>(callable)->m_module; !defines(type) && module != nullptr) {
+    if (PyObject* module = reinterpret_cast<PyCFunctionObject*>(callable)->m_module;
+        !defines(type) && module != nullptr) {
       name = Name() << Utf8(module).view() << '.' << definition.ml_name;
       return agent.define(wire::Layer::python, name.view(), "", 0);
     }
@@ -51,7 +52,8 @@ FunctionId learn_c_function(PyObject* callable, const PyMethodDef& definition) {
 }
 
 inline FunctionId id_of_callable(PyObject* callable) {
-  if (Py_IS_TYPE(callable, &PyFunction_Type)) [[likely]] return kNotTraced;
+  if (Py_IS_TYPE(callable, &PyFunction_Type)) [[likely]]
+    return kNotTraced;
   if (Py_IS_TYPE(callable, &PyMethod_Type)) callable = PyMethod_GET_FUNCTION(callable);
   const PyMethodDef* definition = nullptr;
   if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
@@ -61,9 +63,13 @@ inline FunctionId id_of_callable(PyObject* callable) {
   } else {
     return kNotTraced;
   }
-  KnownFunction& known = known_functions[reinterpret_cast<uintptr_t>(definition) / sizeof *definition % std::size(known_functions)];
-  if (known.definition != definition || known.name != definition->ml_name || known.body != definition->ml_meth) {
-    aside([&] { known = {definition, definition->ml_name, definition->ml_meth, learn_c_function(callable, *definition)}; });
+  KnownFunction& known = known_functions[reinterpret_cast<uintptr_t>(definition) / sizeof *definition %
+                                         std::size(known_functions)];
+  if (known.definition != definition || known.name != definition->ml_name ||
+      known.body != definition->ml_meth) {
+    aside([&] {
+      known = {definition, definition->ml_name, definition->ml_meth, learn_c_function(callable, *definition)};
+    });
   }
   return known.id;
 }
@@ -115,7 +121,8 @@ Object monitoring() { return Object::borrow(PySys_GetObject("monitoring")); }
 
 // Registers the callbacks under `number`, or with `on` false takes them away.
 bool set_callbacks(int number, bool on) {
-  static PyMethodDef definition{"stratrace", [](PyObject*, PyObject*) { return Py_None; }, METH_VARARGS, nullptr};
+  static PyMethodDef definition{"stratrace", [](PyObject*, PyObject*) { return Py_None; }, METH_VARARGS,
+                                nullptr};
   long events = 0;
   for (const auto& [name, function] : kCallbacks) {
     const Object event = monitoring().attribute("events").attribute(name);
@@ -123,7 +130,8 @@ bool set_callbacks(int number, bool on) {
     if (!event || !callback) return false;
     // Called directly, with no check of the recursion depth that could raise in the program.
     reinterpret_cast<PyCFunctionObject*>(callback.get())->vectorcall = function;
-    if (!monitoring().call("register_callback", "iOO", number, event.get(), on ? callback.get() : Py_None)) return false;
+    if (!monitoring().call("register_callback", "iOO", number, event.get(), on ? callback.get() : Py_None))
+      return false;
     events |= PyLong_AsLong(event.get());
   }
   return static_cast<bool>(monitoring().call("set_events", "il", number, on ? events : 0));
@@ -146,12 +154,14 @@ FastFunction real_use_tool_id;
 // The program gets any number it asks for; the adapter moves to another.
 PyObject* use_tool_id(PyObject* module, Arguments arguments, Py_ssize_t count) {
   int overflow = 0;
-  if (count == 2 && tool != kNoTool && PyLong_Check(arguments[0]) && PyLong_AsLongAndOverflow(arguments[0], &overflow) == tool) {
+  if (count == 2 && tool != kNoTool && PyLong_Check(arguments[0]) &&
+      PyLong_AsLongAndOverflow(arguments[0], &overflow) == tool) {
     aside([] {
       const int wanted = std::exchange(tool, kNoTool);
       set_callbacks(wanted, false);
       monitoring().call("free_tool_id", "i", wanted);
-      if (!claim_tool(wanted)) agent.unseen("not seen: Python calls after the program took all of sys.monitoring's tool ids");
+      if (!claim_tool(wanted))
+        agent.unseen("not seen: Python calls after the program took all of sys.monitoring's tool ids");
     });
   }
   return real_use_tool_id(module, arguments, count);
@@ -161,7 +171,8 @@ PyObject* use_tool_id(PyObject* module, Arguments arguments, Py_ssize_t count) {
 
 bool start_events() {
   if (real_use_tool_id == nullptr) {
-    real_use_tool_id = std::bit_cast<FastFunction>(divert(monitoring(), "use_tool_id", std::bit_cast<PyCFunction>(&use_tool_id)));
+    real_use_tool_id = std::bit_cast<FastFunction>(
+        divert(monitoring(), "use_tool_id", std::bit_cast<PyCFunction>(&use_tool_id)));
   }
   tool = kNoTool;
   return claim_tool(kNoTool);

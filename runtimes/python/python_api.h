@@ -61,7 +61,8 @@ inline bool only_makes_generator(const Frame* frame) {
   return (frame->f_code->co_flags & kResumable) != 0 && frame->owner != FRAME_OWNED_BY_GENERATOR;
 }
 inline bool is_suspended(Frame* frame) {
-  return frame->owner == FRAME_OWNED_BY_GENERATOR && _PyFrame_GetGenerator(frame)->gi_frame_state == FRAME_SUSPENDED;
+  return frame->owner == FRAME_OWNED_BY_GENERATOR &&
+         _PyFrame_GetGenerator(frame)->gi_frame_state == FRAME_SUSPENDED;
 }
 #elif !STRATRACE_MONITORING
 using Frame = PyFrameObject;
@@ -89,7 +90,8 @@ class Object {
   // Null if it has not been imported.
   static Object module(const char* name) {
     PyObject* modules = PySys_GetObject("modules");
-    return borrow(modules != nullptr && PyDict_Check(modules) ? PyDict_GetItemString(modules, name) : nullptr);
+    return borrow(modules != nullptr && PyDict_Check(modules) ? PyDict_GetItemString(modules, name)
+                                                              : nullptr);
   }
 
   explicit operator bool() const { return object_ != nullptr; }
@@ -117,7 +119,9 @@ class Object {
 class Utf8 {
  public:
   explicit Utf8(PyObject* text)
-      : bytes_(text != nullptr && PyUnicode_Check(text) ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace") : nullptr) {}
+      : bytes_(text != nullptr && PyUnicode_Check(text)
+                   ? PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace")
+                   : nullptr) {}
   [[nodiscard]] std::string_view view() const {
     return bytes_ ? std::string_view(PyBytes_AS_STRING(bytes_.get()), PyBytes_GET_SIZE(bytes_.get())) : "?";
   }

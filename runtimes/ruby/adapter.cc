@@ -1,4 +1,5 @@
-// The Ruby adapter: event hooks of the kind that TracePoint is built on, which the program cannot see or remove.
+// The Ruby adapter: event hooks of the kind that TracePoint is built on, which the program cannot see or
+// remove.
 #include <bit>
 
 #include "ruby/methods.h"
@@ -14,10 +15,13 @@ __thread LoadingSpans loads;
 FunctionId collection;
 
 // A lane belongs to a fiber, not to a native thread: Ruby reuses those, and may share them among its threads.
-uint64_t key_of(const void* context) { return context == main_context ? 0 : reinterpret_cast<uintptr_t>(context); }
+uint64_t key_of(const void* context) {
+  return context == main_context ? 0 : reinterpret_cast<uintptr_t>(context);
+}
 
 inline void follow_fiber(const Event& event) {
-  if (event.context == current_context) [[likely]] return;
+  if (event.context == current_context) [[likely]]
+    return;
   if (main_context == nullptr) main_context = event.context;
   current_context = event.context;
   agent.lane(LaneChange::switched, key_of(event.context));
@@ -34,7 +38,8 @@ void on_fiber(const Event* event) {
 }
 
 void enter_special(const Event& event, Role role) {
-  if (role == Role::new_ractor) return agent.unseen("not seen: Ruby calls outside the main Ractor, which its hooks do not reach");
+  if (role == Role::new_ractor)
+    return agent.unseen("not seen: Ruby calls outside the main Ractor, which its hooks do not reach");
   // Called from Ruby, the receiver and the one argument are on top of the stack.
   const VALUE* top = event.frame->stack_top;
   const std::string_view feature = top[-2] == event.self ? text_of(top[-1]) : "";
@@ -42,24 +47,27 @@ void enter_special(const Event& event, Role role) {
   loads.open(wire::Layer::ruby, verb, feature.empty() ? "(computed)" : feature);
 }
 
-constexpr rb_event_flag_t kFiberEvents = RUBY_EVENT_FIBER_SWITCH | RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END;
+constexpr rb_event_flag_t kFiberEvents =
+    RUBY_EVENT_FIBER_SWITCH | RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END;
 constexpr rb_event_flag_t kCEvents = RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN;
 
 void on_event(VALUE /*data*/, Event* event) {
-  if ((event->type & kFiberEvents) != 0) [[unlikely]] return on_fiber(event);
+  if ((event->type & kFiberEvents) != 0) [[unlikely]]
+    return on_fiber(event);
   follow_fiber(*event);
   const ControlFrame& frame = *event->frame;
-  const Method method = (event->type & kCEvents) != 0
-                            ? find_method(*event, event->owner, event->method)
+  const Method method = (event->type & kCEvents) != 0 ? find_method(*event, event->owner, event->method)
                         : (event->type & (RUBY_EVENT_CALL | RUBY_EVENT_RETURN)) != 0
                             ? find_method(*event, frame.method_entry(), frame.instructions)
                             : find_method(*event, frame.instructions, Qfalse);
   if ((event->type & (RUBY_EVENT_CALL | RUBY_EVENT_C_CALL | RUBY_EVENT_B_CALL)) != 0) {
-    if (method.role != Role::plain) [[unlikely]] enter_special(*event, method.role);
+    if (method.role != Role::plain) [[unlikely]]
+      enter_special(*event, method.role);
     return enter(method.id);
   }
   leave(End::returned, method.id);
-  if (method.role != Role::plain && method.role != Role::new_ractor) [[unlikely]] loads.close(End::returned);
+  if (method.role != Role::plain && method.role != Role::new_ractor) [[unlikely]]
+    loads.close(End::returned);
 }
 
 void on_collection(VALUE /*data*/, Event* event) {
@@ -68,8 +76,9 @@ void on_collection(VALUE /*data*/, Event* event) {
 }
 
 void add_hook(void (*hook)(VALUE, Event*), rb_event_flag_t events) {
-  rb_add_event_hook2(std::bit_cast<rb_event_hook_func_t>(hook), events, Qnil,
-                     static_cast<rb_event_hook_flag_t>(RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG));
+  rb_add_event_hook2(
+      std::bit_cast<rb_event_hook_func_t>(hook), events, Qnil,
+      static_cast<rb_event_hook_flag_t>(RUBY_EVENT_HOOK_FLAG_SAFE | RUBY_EVENT_HOOK_FLAG_RAW_ARG));
 }
 
 // Asked for C calls, Ruby stops running operators such as Integer#+ and Hash#[] inline, so that it can report
@@ -86,12 +95,14 @@ bool add_c_events_in_place(rb_event_flag_t events) {
 void start(void* /*argument_count*/) {
   watch_collections();
   collection = agent.define(wire::Layer::ruby, kGarbageCollection, "", 0);
-  const rb_event_flag_t collection_events = collection == kNotTraced ? 0 : RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT;
+  const rb_event_flag_t collection_events =
+      collection == kNotTraced ? 0 : RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT;
   if (collection_events != 0) add_hook(on_collection, collection_events);
   const rb_event_flag_t events = kFiberEvents | RUBY_EVENT_CALL | RUBY_EVENT_RETURN |
                                  (agent.ruby.blocks ? RUBY_EVENT_B_CALL | RUBY_EVENT_B_RETURN : 0);
   add_hook(on_event, events);
-  if (agent.ruby.operators || !add_c_events_in_place(events | collection_events)) add_hook(on_event, kCEvents);
+  if (agent.ruby.operators || !add_c_events_in_place(events | collection_events))
+    add_hook(on_event, kCEvents);
 }
 
 }  // namespace

@@ -71,7 +71,8 @@ Method learn_method(Event& event, Method& place, VALUE object, VALUE detail) {
 
     VALUE file = in_c ? Qnil : rb_profile_frame_path(event.frame->instructions);
     const VALUE line = in_c ? Qnil : rb_profile_frame_first_lineno(event.frame->instructions);
-    method.id = agent.define(wire::Layer::ruby, name.view(), text_of(file), RB_FIXNUM_P(line) ? FIX2LONG(line) : 0);
+    method.id =
+        agent.define(wire::Layer::ruby, name.view(), text_of(file), RB_FIXNUM_P(line) ? FIX2LONG(line) : 0);
     RB_GC_GUARD(file);
     method.old = lasting && is_old(object) && (in_c || is_old(detail));
   });

@@ -1,7 +1,7 @@
 // From an event to the id of its method or block.
 //
-// The cache is keyed by the addresses of objects that it does not keep alive, since that would change what the
-// program can collect. So an entry lasts only until a collection that could have freed or moved them.
+// The cache is keyed by the addresses of objects that it does not keep alive, since that would change what
+// the program can collect. So an entry lasts only until a collection that could have freed or moved them.
 #pragma once
 
 #include "ruby/ruby_api.h"
@@ -28,7 +28,8 @@ Method learn_method(Event& event, Method& place, VALUE object, VALUE detail);
 
 inline Method find_method(Event& event, VALUE object, VALUE detail) {
   Method& known = known_methods[(object * 31 + detail) * 0x9e3779b97f4a7c15 >> 51];
-  if (known.object == object && known.detail == detail && known.collections == collections[known.old ? 1 : 0]) [[likely]] {
+  if (known.object == object && known.detail == detail && known.collections == collections[known.old ? 1 : 0])
+      [[likely]] {
     return known;
   }
   return learn_method(event, known, object, detail);

@@ -1,7 +1,7 @@
 // Ruby's headers, and what differs between its versions.
 //
-// The public calls that say which method an event is for cost more than all the rest of a hook. So the hot path
-// reads the leading fields of a few private structures, which are the same in all the versions below.
+// The public calls that say which method an event is for cost more than all the rest of a hook. So the hot
+// path reads the leading fields of a few private structures, which are the same in all the versions below.
 #pragma once
 
 #include "common/adapter.h"
@@ -35,7 +35,8 @@ struct ControlFrame {
   [[nodiscard]] VALUE method_entry() const {
     constexpr VALUE kSpecialVariables = 2;
     const auto* held = reinterpret_cast<const VALUE*>(environment[-2]);
-    return held != nullptr && (held[0] >> RUBY_FL_USHIFT & 15) == kSpecialVariables ? held[1] : environment[-2];
+    return held != nullptr && (held[0] >> RUBY_FL_USHIFT & 15) == kSpecialVariables ? held[1]
+                                                                                    : environment[-2];
   }
 };
 

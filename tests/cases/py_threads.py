@@ -1,5 +1,5 @@
 # Threads made by threading, by _thread and by C, and children made by fork and by spawn.
-# : run
+# : scenario
 # : ---
 # : by_threading
 # :   step *100
@@ -42,7 +42,7 @@ def by_spawn():
     pass
 
 
-def run():
+def scenario():
     for method, target in (("fork", by_fork), ("spawn", by_spawn)):
         child = multiprocessing.get_context(method).Process(target=target)
         child.start()
@@ -62,4 +62,4 @@ def run():
 
 
 if __name__ == "__main__":
-    run()
+    scenario()

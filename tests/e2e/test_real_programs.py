@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import pytest
+
 POD2MAN = ["/usr/bin/perl", "/usr/bin/pod2man", "/usr/share/perl/5.36/Pod/Man.pm"]
 
 
@@ -60,3 +62,35 @@ def test_asciidoctor_counts_equal_tracepoints(anyone):
     listing = anyone.run("/usr/bin/ruby", "-r./count", *command)
     theirs = {name: int(count) for count, name in map(str.split, listing.stderr.splitlines())}
     assert len(ours) > 100 and ours == theirs
+
+
+@pytest.fixture(params=["pod2man", "rst2html", "asciidoctor", "git", "sort"])
+def program(request, root):
+    root.environment.update(PERL_HASH_SEED="1", PYTHONHASHSEED="1")
+    root.write("page.txt", "Title\n=====\n\nSome *text*.\n\n* one\n* two\n")
+    root.run("sh", "-c", "git init -q . && git add . && git -c user.name=a -c user.email=a@example.org commit -qm first")
+    return {"pod2man": POD2MAN, "rst2html": ["/usr/bin/python3", "/usr/bin/rst2html", "page.txt"],
+            "asciidoctor": ["/usr/bin/ruby", "/usr/bin/asciidoctor", "-a", "reproducible", "-o", "-", "page.txt"],
+            "git": ["git", "log", "--stat"], "sort": ["sort", POD2MAN[-1]]}[request.param]
+
+
+def test_probing_everything_changes_no_output(root, program):
+    plain = root.run(*program)
+    traced = root.tool("record", "-o", "trace", "--native", "*:*", *program)
+    assert plain.stdout and (traced.returncode, traced.stdout, traced.stderr) == (0, plain.stdout, plain.stderr)
+
+
+def test_both_sources_see_the_same_system_calls(root, program):
+    def calls(source):
+        trace = root.record_unchanged(*program, options=["--layers", "syscall", "--syscalls", source])
+        first_thread = [frame for frame in trace.in_layer("syscall") if frame.entry["tid"] == frame.entry["pid"]]
+        # When the heap grows, and when Ruby times a collection, depends on where the heap was placed.
+        return [(frame.name, frame.end.get("errno"), [a for a in frame.entry["args"] if str(a).startswith("/usr")])
+                for frame in first_thread if frame.name not in ("brk", "mmap", "munmap", "mremap", "clock_gettime")]
+
+    inline, kernel = calls("inline"), calls("kernel")
+    assert inline == kernel[-len(inline):]
+    # What comes before is the loader's.
+    assert {name for name, _, _ in kernel[:-len(inline)]} <= {
+        "execve", "access", "openat", "read", "pread64", "newfstatat", "close", "mprotect", "arch_prctl",
+        "set_tid_address", "set_robust_list", "rseq", "prlimit64"}

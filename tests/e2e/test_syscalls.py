@@ -44,6 +44,19 @@ def test_a_path_is_read_from_an_untouched_page_and_a_bad_one_is_called_unreadabl
     assert [call.entry["args"][0] for call in calls] == ["/far/away", "<unreadable>"]
 
 
+def test_calls_made_by_the_vdso_and_by_other_modules_are_seen(anyone):
+    program = anyone.compile("direct.c", r"""
+        #include <time.h>
+        int main(void) {
+          long group;
+          __asm__ volatile("syscall" : "=a"(group) : "a"(111) : "rcx", "r11", "memory");
+          return clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &(struct timespec){0});
+        }""")
+    trace = anyone.record_unchanged(program)
+    assert trace.only("syscall:getpgrp").end["value"] > 0
+    assert trace.only("syscall:clock_gettime").entry["args"][0] == "CLOCK_PROCESS_CPUTIME_ID"
+
+
 def test_the_kernel_source_counts_what_strace_counts(root):
     command = [PERL, "-MPOSIX", "-e", "opendir D, '/usr'; @x = readdir D; print strftime('%Y', gmtime 0); system 'true'"]
     root.run("strace", "-f", "-o", "strace.txt", *command)

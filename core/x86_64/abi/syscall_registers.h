@@ -1,9 +1,10 @@
-/* For the kernel programs: a system call's registers. */
+/* For the kernel programs: a task's registers. */
 #pragma once
 
 /* The kernel's layout, which is part of its ABI. */
 struct pt_regs {
-  unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp, ss;
+  unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip, cs, flags, sp,
+      ss;
 };
 
 struct thread_info {
@@ -21,6 +22,13 @@ static __always_inline void read_syscall_words(const struct pt_regs* regs, __u64
   words[4] = regs->r10;
   words[5] = regs->r8;
   words[6] = regs->r9;
+}
+
+/* The same for a function call. */
+static __always_inline void read_call_words(const struct pt_regs* regs, __u64* words) {
+  read_syscall_words(regs, words);
+  barrier();
+  words[4] = regs->cx;
 }
 
 static __always_inline int is_own_syscall(const struct pt_regs* regs) {

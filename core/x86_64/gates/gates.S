@@ -244,6 +244,14 @@ function gate_hook
         ret
 end_function gate_hook
 
+/* Put in place of a HookFrame's trampoline, this returns from the hooked function without running it. */
+function skip_hooked_function
+        .cfi_def_cfa_offset 152
+        lea     144(%rsp), %rsp
+        .cfi_def_cfa_offset 8
+        ret
+end_function skip_hooked_function
+
 function gate_syscall
         hook_frame
         save    rax

@@ -2,7 +2,6 @@
 // it.
 #pragma once
 
-
 #include <ucontext.h>
 
 #include <cstddef>
@@ -35,6 +34,7 @@ struct Registers {
   [[nodiscard]] Arguments syscall_arguments() const { return {{rdi, rsi, rdx, r10, r8, r9}}; }
   [[nodiscard]] long value() const { return static_cast<long>(rax); }  // Also a system call's number.
 
+  void set_value(uint64_t value) { rax = value; }
   // The answers to a system call's trampoline: the call has been made; make it; make it and then call back.
   void syscall_done(long result) {
     rax = result;
@@ -60,6 +60,7 @@ struct HookFrame {
   uint64_t red_zone[16];
 
   uint64_t* stack_pointer() { return red_zone + 16; }
+  [[nodiscard]] uint64_t hooked_address() const { return original_pc - 1; }
 };
 
 struct StubOrigin {
@@ -87,6 +88,7 @@ void gate_entry();
 void gate_exit();
 void gate_hook();
 void gate_syscall();
+void skip_hooked_function();
 extern const std::byte stubs[];
 // Append a record to the thread's ring, or hand it to append_slowly().
 void append_header(uint32_t header);

@@ -18,8 +18,8 @@ T load(const uint8_t* bytes) {
 
 using Lanes = uint8_t __attribute__((vector_size(16)));
 
-// In an executable segment, visits the offset of each byte for which `test(byte before, byte)` holds. The test is
-// given sixteen at a time.
+// In an executable segment, visits the offset of each byte for which `test(byte before, byte)` holds. The
+// test is given sixteen at a time.
 template <typename Test, typename Visit>
 void for_each_pair(const elf::Segment& segment, Test test, Visit visit) {
   const size_t size = segment.executable ? segment.bytes.size() : 0;
@@ -37,13 +37,16 @@ void for_each_pair(const elf::Segment& segment, Test test, Visit visit) {
   }
 }
 
-bool is_short_branch(uint8_t opcode) { return opcode == 0xeb || (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0; }
+bool is_short_branch(uint8_t opcode) {
+  return opcode == 0xeb || (opcode & 0xf0) == 0x70 || (opcode & 0xfc) == 0xe0;
+}
 
 }  // namespace
 
 CodeMap::CodeMap(std::vector<elf::Segment> segments, std::vector<elf::Extent> functions)
     : segments_(std::move(segments)) {
-  std::sort(functions.begin(), functions.end(), [](const auto& a, const auto& b) { return a.start < b.start; });
+  std::sort(functions.begin(), functions.end(),
+            [](const auto& a, const auto& b) { return a.start < b.start; });
   // A function with a second entry is split there; the second part runs on to the end of the whole.
   uint64_t furthest = 0;
   for (const elf::Extent& extent : functions) {
@@ -69,11 +72,13 @@ std::span<const uint8_t> CodeMap::bytes_from(uint64_t address) const {
 }
 
 Instructions CodeMap::function_at(uint64_t address) {
-  const auto next = std::upper_bound(functions_.begin(), functions_.end(), address,
-                                     [](uint64_t a, const Function& function) { return a < function.extent.start; });
+  const auto next =
+      std::upper_bound(functions_.begin(), functions_.end(), address,
+                       [](uint64_t a, const Function& function) { return a < function.extent.start; });
   if (next == functions_.begin()) return {};
   Function& function = next[-1];
-  if (!function.decoded) decode_function(function, next == functions_.end() ? ~uint64_t{0} : next->extent.start);
+  if (!function.decoded)
+    decode_function(function, next == functions_.end() ? ~uint64_t{0} : next->extent.start);
   return function.instructions;
 }
 
@@ -128,7 +133,8 @@ void CodeMap::pin_indirect_targets(const Function& function) {
     const bool relative = in.takes_address && in.rip_offset != 0;
     if (relative) pin(in.target);
     const std::span<const uint8_t> table = bytes_from(in.target);
-    for (size_t at = 0; relative && at + 4 <= table.size() && pin(in.target + load<int32_t>(&table[at]));) at += 4;
+    for (size_t at = 0; relative && at + 4 <= table.size() && pin(in.target + load<int32_t>(&table[at]));)
+      at += 4;
     for (size_t at = 0; at + 8 <= table.size() && pin(load<uint64_t>(&table[at]));) at += 8;
   }
 }
@@ -192,7 +198,8 @@ CodeMap::Arrivals CodeMap::arrivals_at(const Instruction& instruction) {
   const auto by_target = [](const FarBranch& a, const FarBranch& b) { return a.target < b.target; };
   auto range = std::pair(far_branches_.begin(), far_branches_.end());
   if (++far_searches_ == kSearchesBeforeSorting) std::sort(range.first, range.second, by_target);
-  if (far_searches_ >= kSearchesBeforeSorting) range = std::equal_range(range.first, range.second, FarBranch{wanted, 0}, by_target);
+  if (far_searches_ >= kSearchesBeforeSorting)
+    range = std::equal_range(range.first, range.second, FarBranch{wanted, 0}, by_target);
   for (auto branch = range.first; branch != range.second; ++branch) {
     if (branch->target == wanted) confirm(code_start_ + branch->opcode, target, arrivals);
   }
@@ -207,7 +214,8 @@ std::vector<uint64_t> CodeMap::find_bytes(const std::vector<elf::Segment>& segme
     for_each_pair(
         segment, [&](Lanes before, Lanes byte) { return before == first && byte == second; },
         [&](size_t at) {
-          if (bytes_in(segment.bytes).substr(at - 1).starts_with(bytes)) found.push_back(segment.address + at - 1);
+          if (bytes_in(segment.bytes).substr(at - 1).starts_with(bytes))
+            found.push_back(segment.address + at - 1);
         });
   }
   return found;

@@ -41,12 +41,9 @@ std::vector<uint64_t> find_stack_switches(CodeMap& code, uint64_t function) {
   return found;
 }
 
-std::optional<std::vector<uint64_t>> find_returns(CodeMap& code, uint64_t function) {
-  const Instructions instructions = code.function_at(function);
+std::vector<uint64_t> find_returns(CodeMap& code, uint64_t function) {
   std::vector<uint64_t> found;
-  for (const Instruction& in : instructions) {
-    const bool leaves = in.is_direct_jump() && (in.target < function || in.target >= instructions.back().end());
-    if (leaves || in.flow == Flow::indirect_jump) return std::nullopt;
+  for (const Instruction& in : code.function_at(function)) {
     if (in.flow == Flow::ret) found.push_back(in.address);
   }
   return found;

@@ -14,7 +14,7 @@ std::vector<uint64_t> find_longjmp_switches(CodeMap& code);
 // The same within one function, such as setcontext.
 std::vector<uint64_t> find_stack_switches(CodeMap& code, uint64_t function);
 
-// A function's `ret` instructions, or nothing if it can also leave by a jump.
-std::optional<std::vector<uint64_t>> find_returns(CodeMap& code, uint64_t function);
+// A function's `ret` instructions.
+std::vector<uint64_t> find_returns(CodeMap& code, uint64_t function);
 
 }  // namespace stratrace::patcher

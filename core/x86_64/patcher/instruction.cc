@@ -39,7 +39,8 @@ Flow other_flow(const ZydisDecodedInstruction& in) {
     case ZYDIS_MNEMONIC_JMP: return Flow::indirect_jump;
     case ZYDIS_MNEMONIC_CALL: {
       // A moved call becomes a push and a jump, and the push would shift an operand based on rsp.
-      const bool uses_stack = in.raw.rex.B == 0 && (has_sib(in) ? in.raw.sib.base : in.raw.modrm.rm) == kStackPointer;
+      const bool uses_stack =
+          in.raw.rex.B == 0 && (has_sib(in) ? in.raw.sib.base : in.raw.modrm.rm) == kStackPointer;
       return in.raw.modrm.reg != 2 || uses_stack ? Flow::unmovable : Flow::indirect_call;
     }
     case ZYDIS_MNEMONIC_INT3:
@@ -65,8 +66,15 @@ std::optional<Instruction> decode(uint64_t address, std::span<const uint8_t> byt
     return std::nullopt;
   }
   const std::optional<Flow> branch = branch_flow(in);
-  Instruction out{address, 0, bytes.data(), in.length, branch ? *branch : other_flow(in), in.raw.modrm.offset, 0,
-                  in.mnemonic == ZYDIS_MNEMONIC_LEA, sets_stack_pointer(in)};
+  Instruction out{address,
+                  0,
+                  bytes.data(),
+                  in.length,
+                  branch ? *branch : other_flow(in),
+                  in.raw.modrm.offset,
+                  0,
+                  in.mnemonic == ZYDIS_MNEMONIC_LEA,
+                  sets_stack_pointer(in)};
   const bool has_memory = (in.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0 && in.raw.modrm.mod == 0;
   if (branch) {
     out.target = out.end() + in.raw.imm[0].value.s;

@@ -17,7 +17,8 @@ bool holds_any(const std::set<uint64_t>& values, uint64_t start, uint64_t end) {
 
 const Window* Layout::window_at(uint64_t address) const {
   const auto next = windows_.upper_bound(address);
-  return next != windows_.begin() && std::prev(next)->second.end() > address ? &std::prev(next)->second : nullptr;
+  return next != windows_.begin() && std::prev(next)->second.end() > address ? &std::prev(next)->second
+                                                                             : nullptr;
 }
 
 std::set<uint64_t> Layout::move(const std::set<uint64_t>& addresses) {

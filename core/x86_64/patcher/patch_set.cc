@@ -9,13 +9,10 @@ namespace {
 // At one address: what must see the caller's own frame, the probe, other hooks, and last what stands for the
 // instruction itself.
 int turn_of(const Action& action) {
-  if (action.type != Action::Type::hook) return action.type == Action::Type::call ? 1 : 3;
-  switch (static_cast<wire::Hook>(action.value)) {
-    case wire::Hook::real_caller: return 0;
-    case wire::Hook::call_in_place:
-    case wire::Hook::point: return 1;
-    default: return 2;
-  }
+  if (action.function()) return 1;
+  if (action.type != Action::Type::hook) return 3;
+  const auto hook = static_cast<wire::Hook>(action.value);
+  return hook == wire::Hook::backtrace || hook == wire::Hook::real_caller ? 0 : 2;
 }
 
 }  // namespace
@@ -43,7 +40,8 @@ class Assembler {
       point_at(operand, operand + 4, placement_.trampolines + code_.size());
       append(value);
     }
-    std::sort(patches_.begin(), patches_.end(), [](const auto& a, const auto& b) { return a.address < b.address; });
+    std::sort(patches_.begin(), patches_.end(),
+              [](const auto& a, const auto& b) { return a.address < b.address; });
     return {std::move(patches_), std::move(code_)};
   }
 
@@ -74,9 +72,7 @@ class Assembler {
 
   void emit_action(const Action& action, const Instruction& in) {
     switch (action.type) {
-      case Action::Type::call:
-        emit_call(action.value);
-        break;
+      case Action::Type::call: emit_call(action.value); break;
       case Action::Type::hook: call_agent(offsetof(wire::Gates, hook), action.value, in); break;
       case Action::Type::ret: through_gate({0xff, 0x25}, offsetof(wire::Gates, exit)); break;
       case Action::Type::syscall: emit_syscall(in); break;
@@ -94,13 +90,14 @@ class Assembler {
   void emit_syscall(const Instruction& in) {
     call_agent(offsetof(wire::Gates, syscall), Action::hook(wire::Hook::syscall).value, in);
     const size_t start = code_.size();
-    bytes({0xe3, 0,      // jrcxz done
-           0xe2, 4,      // loop  1f
-           0x0f, 0x05,   // syscall
-           0xeb, 0,      // jmp   done
+    bytes({0xe3, 0,       // jrcxz done
+           0xe2, 4,       // loop  1f
+           0x0f, 0x05,    // syscall
+           0xeb, 0,       // jmp   done
            0x0f, 0x05});  // 1: syscall
     call_agent(offsetof(wire::Gates, syscall), Action::hook(wire::Hook::after_syscall).value, in);
-    for (const size_t operand : {start + 1, start + 7}) code_[operand] = static_cast<char>(code_.size() - operand - 1);
+    for (const size_t operand : {start + 1, start + 7})
+      code_[operand] = static_cast<char>(code_.size() - operand - 1);
   }
 
   void call_agent(size_t gate, uint32_t request, const Instruction& in) {
@@ -137,7 +134,8 @@ class Assembler {
   [[nodiscard]] uint64_t destination(const Instruction& in) const {
     const auto label = set_.labels_.find(in.target);
     if (label == set_.labels_.end()) return loaded(in.target);
-    return placement_.trampolines + (set_.loops_.contains(in.address) ? label->second.body : label->second.start);
+    return placement_.trampolines +
+           (set_.loops_.contains(in.address) ? label->second.body : label->second.start);
   }
 
   void patch(uint64_t address, uint8_t opcode, uint8_t size, uint64_t target) {
@@ -156,7 +154,9 @@ class Assembler {
     bytes({0x68});
     append(value);
   }
-  void through_gate(std::initializer_list<uint8_t> opcode, size_t gate) { branch(opcode, placement_.trampolines + gate); }
+  void through_gate(std::initializer_list<uint8_t> opcode, size_t gate) {
+    branch(opcode, placement_.trampolines + gate);
+  }
   void branch(std::initializer_list<uint8_t> opcode, uint64_t target) {
     bytes(opcode);
     append(uint32_t{0});
@@ -190,7 +190,8 @@ PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchabl
   std::set<uint64_t> addresses;
   std::map<uint64_t, uint64_t> loop_targets;
   for (auto& [address, list] : actions_) {
-    std::sort(list.begin(), list.end(), [](const Action& a, const Action& b) { return turn_of(a) < turn_of(b); });
+    std::sort(list.begin(), list.end(),
+              [](const Action& a, const Action& b) { return turn_of(a) < turn_of(b); });
     addresses.insert(addresses.end(), address);
     const Instructions function = code.function_at(address);
     if (function.empty() || function.front().address != address) continue;
@@ -213,6 +214,8 @@ PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchabl
   labels_ = std::move(labels);
 }
 
-Assembly PatchSet::assemble(const Placement& placement) const { return Assembler(*this, placement, nullptr).run(); }
+Assembly PatchSet::assemble(const Placement& placement) const {
+  return Assembler(*this, placement, nullptr).run();
+}
 
 }  // namespace stratrace::patcher

@@ -20,6 +20,15 @@ struct Action {
   Type type;
   uint32_t value = 0;
 
+  // The native function, if this is a probe at its entry.
+  [[nodiscard]] std::optional<uint32_t> function() const {
+    if (type == Type::call) return wire::id_of(value);
+    const auto hook = static_cast<wire::Hook>(value);
+    if (type != Type::hook || (hook != wire::Hook::point && hook != wire::Hook::call_in_place))
+      return std::nullopt;
+    return value >> (hook == wire::Hook::point ? 8 : 11);
+  }
+
   static Action hook(wire::Hook hook, uint32_t argument = 0) {
     return {Type::hook, static_cast<uint32_t>(hook) | argument << 8};
   }

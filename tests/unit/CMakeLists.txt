@@ -1,0 +1,4 @@
+require_library(lib_catch2 "" catch2/catch.hpp catch2)
+add_executable(unit-tests block_test.cc glob_test.cc main.cc ring_reader_test.cc stitcher_test.cc)
+target_link_libraries(unit-tests PRIVATE collect views lib_catch2)
+target_compile_options(unit-tests PRIVATE -O0)
