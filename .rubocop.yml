@@ -7,6 +7,8 @@ AllCops:
 # The cases are small scripts that use odd corners of the language on purpose.
 Style:
   Exclude: [tests/**/*]
+Style/Documentation:
+  Exclude: [tests/**/*]
 Metrics:
   Exclude: [tests/cases/*]
 Naming:

@@ -3,7 +3,7 @@ component(abi FOLDER x86_64/abi USES wire)
 
 # Inside the traced process. See agent/README.md for what these flags enforce.
 set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
-    -fcf-protection=none -fno-sanitize=all -mgeneral-regs-only -ftls-model=initial-exec -U_FORTIFY_SOURCE)
+    -fcf-protection=none -fno-sanitize=all -mno-sse -mno-mmx -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES gates.S USES wire)
 component(agent SOURCES backtrace.cc calls.cc code.cc hooks.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc

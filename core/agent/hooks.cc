@@ -23,6 +23,8 @@ void on_hook(Registers* registers, HookFrame* frame) {
   switch (static_cast<Hook>(frame->request)) {
     case Hook::syscall: return on_syscall(*registers, stack_address);
     case Hook::after_syscall: return after_spawn(registers->value());
+    case Hook::before_cancellable: return before_cancellable(*registers, stack);
+    case Hook::after_cancellable: return after_cancellable(*registers, stack);
     case Hook::call_in_place: return enter_in_place(argument, *registers, stack);
     case Hook::point: return emit(Kind::native_point, argument);
     case Hook::real_caller: return restore_real_caller(stack);

@@ -71,7 +71,7 @@ FunctionId define(wire::Layer layer, std::string_view name, std::string_view fil
     SlowRecord record(Kind::script_name, id, words);
     if (!record) return wire::kNotTraced;
     record.add({name.data(), std::min(name.size(), wire::kMaxBytes / 2)});
-    record.add({"", 1});
+    record.add(std::string_view("\0", 1));
     record.add(file);
   }
   // Only now, so that no thread can use the id before its name is in a ring.

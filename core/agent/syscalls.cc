@@ -89,6 +89,21 @@ bool enters_sandbox(long number, const Arguments& arguments) {
   return operation == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || third != 0);
 }
 
+void begin(long number, const Arguments& arguments, uint64_t stack_pointer) {
+  if (process.kernel_pressure->load(std::memory_order_relaxed) != 0) wait_for_kernel_buffer();
+  if (process.settings.inline_syscalls) {
+    const auto& [a] = arguments;
+    const uint64_t words[] = {stack_pointer, a[0], a[1], a[2], a[3], a[4], a[5]};
+    report(Kind::syscall_entry, number, arguments, {words, 1 + rule_for(number).argument_count}, true);
+  }
+}
+
+// A signal handler may make a cancellable call of its own, which is told apart by its stack.
+__thread struct {
+  const uint64_t* stack;
+  long number;
+} cancellable;
+
 long perform(long number, const Arguments& arguments) {
   if (number == SYS_execve || number == SYS_execveat) return exec_with_agent(number, arguments);
   if (enters_sandbox(number, arguments)) {
@@ -123,12 +138,7 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
     return in_place ? registers.syscall_in_place()
                     : registers.syscall_done(sys::for_program(number, arguments.words));
   }
-  if (process.kernel_pressure->load(std::memory_order_relaxed) != 0) wait_for_kernel_buffer();
-  if (process.settings.inline_syscalls) {
-    const auto& [a] = arguments;
-    const uint64_t words[] = {stack_pointer, a[0], a[1], a[2], a[3], a[4], a[5]};
-    report(Kind::syscall_entry, number, arguments, {words, 1 + rule_for(number).argument_count}, true);
-  }
+  begin(number, arguments, stack_pointer);
   if (spawns && before_spawn(number, arguments)) return registers.syscall_in_place_then_hook();
   if (number == SYS_rt_sigreturn)
     report_syscall_return(number, arguments, value_after_sigreturn(stack_pointer));
@@ -136,6 +146,17 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
   const long result = perform(number, arguments);
   report_syscall_return(number, arguments, result);
   registers.syscall_done(result);
+}
+
+void before_cancellable(const Registers& registers, const uint64_t* stack) {
+  if (!reporting()) return;
+  cancellable = {stack, registers.cancellable_number()};
+  begin(cancellable.number, registers.cancellable_arguments(stack), reinterpret_cast<uint64_t>(stack));
+}
+
+void after_cancellable(const Registers& registers, const uint64_t* stack) {
+  report_syscall_return(cancellable.stack == stack ? cancellable.number : -1, registers.syscall_arguments(),
+                        registers.value());
 }
 
 void report_syscall_return(long number, const Arguments& arguments, long result) {

@@ -10,6 +10,11 @@ namespace stratrace::agent {
 
 void on_syscall(Registers& registers, uint64_t stack_pointer);
 
+// From 2.41, glibc cancels a blocked thread only if it finds it at one `syscall` instruction. That one is
+// left in place, with a hook on each side.
+void before_cancellable(const Registers& registers, const uint64_t* stack);
+void after_cancellable(const Registers& registers, const uint64_t* stack);
+
 // Reports the end of a call, if calls are reported from inside the process.
 void report_syscall_return(long number, const Registers::Arguments& arguments, long result);
 

@@ -1,9 +1,25 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "cli/commands.h"
 #include "support/error.h"
 #include "support/file.h"
 
+namespace {
+
+// Otherwise one of the tracer's own files could land on a standard stream that is closed. The program still
+// finds it closed.
+void fill_standard_streams() {
+  for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+}  // namespace
+
 int main(int count, char** words) {
   using namespace stratrace;
+  fill_standard_streams();
   try {
     const std::optional<cli::Arguments> arguments = cli::parse(count, words);
     if (!arguments) return 0;

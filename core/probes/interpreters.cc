@@ -52,9 +52,9 @@ struct Language {
   std::string (*abi)(const elf::ElfFile&);
 };
 
-constexpr Language kLanguages[] = {{"Perl", "perl_parse", "", perl_abi},
-                                   {"Python", "Py_InitializeFromConfig", "", python_abi},
-                                   {"Ruby", "ruby_options", "ruby_run_node", ruby_abi}};
+constexpr Language kLanguages[] = {{"perl", "perl_parse", "", perl_abi},
+                                   {"python", "Py_InitializeFromConfig", "", python_abi},
+                                   {"ruby", "ruby_options", "ruby_run_node", ruby_abi}};
 
 }  // namespace
 

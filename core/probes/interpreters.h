@@ -12,7 +12,7 @@
 namespace stratrace::probes {
 
 struct Interpreter {
-  std::string language;                  // As people write it.
+  std::string language;                  // As its command is named.
   std::string abi;                       // Its adapter's stratrace_adapter_abi.
   uint64_t start_function;               // Where the adapter is switched on.
   std::optional<uint64_t> run_function;  // Where its start-up ends, unless the adapter is to say.

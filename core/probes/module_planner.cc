@@ -107,7 +107,7 @@ const Plan& ModulePlanner::plan(const std::vector<Candidate>& resolved,
   return entry->second;
 }
 
-Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable) {
+Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, std::set<uint64_t> untouchable) {
   std::vector<const Candidate*> candidates;
   for (const auto* list : {&std::as_const(functions_), &resolved}) {
     for (const Candidate& candidate : *list) candidates.push_back(&candidate);
@@ -132,10 +132,7 @@ Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, const std:
             [](const Candidate* a, const Candidate* b) { return preference(*a) < preference(*b); });
 
   if (is_runtime_) add_services(*file_, map, goals_.selection.enabled(), services);
-  if (syscalls) {
-    for (const uint64_t address : patcher::find_syscalls(map))
-      services[address].push_back({Action::Type::syscall});
-  }
+  if (syscalls) add_syscalls(map, services, untouchable);
 
   // A function with a `ret` that cannot be patched needs another kind of probe, and so another try.
   std::set<uint64_t> unpatchable;

@@ -59,7 +59,7 @@ class ModulePlanner {
  private:
   void choose_functions();
   patcher::CodeMap& code(const std::vector<Candidate>& resolved);
-  Plan make_plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable);
+  Plan make_plan(const std::vector<Candidate>& resolved, std::set<uint64_t> untouchable);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);
   std::vector<Leftover> leftovers_of(const patcher::Actions& refused,

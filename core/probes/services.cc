@@ -47,6 +47,21 @@ void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool nativ
   }
 }
 
+void add_syscalls(patcher::CodeMap& code, patcher::Actions& actions, std::set<uint64_t>& untouchable) {
+  const patcher::Instructions cancellable = patcher::find_cancellable_syscall(code);
+  if (!cancellable.empty()) {
+    for (const patcher::Instruction& in : cancellable.first(cancellable.size() - 1))
+      untouchable.insert(in.address);
+    actions[code.function_at(cancellable.front().address).front().address].push_back(
+        Action::hook(Hook::before_cancellable));
+    actions[cancellable.back().address].push_back(Action::hook(Hook::after_cancellable));
+  }
+  for (const uint64_t address : patcher::find_syscalls(code)) {
+    if (cancellable.empty() || address != cancellable.last(2).front().address)
+      actions[address].push_back({Action::Type::syscall});
+  }
+}
+
 void add_unwinder_services(const elf::ElfFile& module, patcher::Actions& actions) {
   const elf::Symbol* backtrace = module.find_exported("_Unwind_Backtrace");
   const elf::Symbol* get_address = module.find_exported("_Unwind_GetIP");

@@ -10,6 +10,9 @@ namespace stratrace::probes {
 // For libc and the loader. `native` says whether any native function may be probed.
 void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native, patcher::Actions& actions);
 
+// Hooks every system call. Adds to `untouchable` the code that must run where it is.
+void add_syscalls(patcher::CodeMap& code, patcher::Actions& actions, std::set<uint64_t>& untouchable);
+
 // The hook that keeps the agent's frames out of backtraces, if the module is the unwinder.
 void add_unwinder_services(const elf::ElfFile& module, patcher::Actions& actions);
 

@@ -19,6 +19,11 @@ std::span<const uint64_t> words_in(std::string_view payload) {
   return {reinterpret_cast<const uint64_t*>(payload.data()), payload.size() / sizeof(uint64_t)};
 }
 
+std::string shell_word(std::string_view text) {
+  const std::string word = printable(text);
+  return word.find_first_of(" \"$&()*;<>?[\\`|") == std::string::npos ? word : "'" + word + "'";
+}
+
 Response order(Order what, std::array<uint64_t, 4> words = {}) {
   Response response;
   response.reply = {.order = what, .words = {words[0], words[1], words[2], words[3]}};
@@ -102,12 +107,7 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   const elf::Extent extent{load_bias_ + module.extent().start, load_bias_ + module.extent().end};
   control_.on_module({image_, load_bias_, extent.start, extent.end}, path_ + '\0' + module.build_id());
 
-  if (planner_->interpreter() && !planner_->has_adapter()) {
-    control_.goals.notes.add(
-        fmt::format("script layer not traced: there is no adapter for the {} in {}; add one with: {} {}",
-                    planner_->interpreter()->language, printable(path_), add_adapter_path().native(),
-                    printable(image()->executable)));
-  }
+  if (planner_->interpreter() && !planner_->has_adapter()) note_missing_adapter();
   for (probes::Candidate stray : strays_) {
     if (stray.address < extent.start || stray.address >= extent.end) continue;
     stray.address -= load_bias_;
@@ -133,6 +133,15 @@ std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_vie
     control_.images[image_].executable = path_;
   }
   return control_.planners.for_file(file, names);
+}
+
+void Conversation::note_missing_adapter() const {
+  const std::string& language = planner_->interpreter()->language;
+  const bool embedded = !base_name(image()->executable).starts_with(language);
+  control_.goals.notes.add(
+      fmt::format("script layer not traced: there is no adapter for the {} in {}; add one with: {} {}",
+                  language, printable(path_), shell_word(add_adapter_path().native()),
+                  embedded ? "PATH-OF-THE-MATCHING-" + language : shell_word(image()->executable)));
 }
 
 void Conversation::take_resolved(std::span<const uint64_t> addresses) {

@@ -50,6 +50,7 @@ class Conversation {
 
   Response meet_module(const wire::Request& request, std::string_view path, File file);
   std::shared_ptr<probes::ModulePlanner> planner_for(std::string_view path, bool vdso);
+  void note_missing_adapter() const;
   void take_resolved(std::span<const uint64_t> addresses);
   Response order_reserve();
   Response order_install(uint64_t trampolines);

@@ -46,6 +46,12 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
   sink_.event(event);
 }
 
+void Stitcher::move_to(Thread& thread, const LanePointer& lane, const Moment& now) {
+  // A lane that was given up while the thread was on it has no one else to close it.
+  if (thread.lane.use_count() == 1) thread.lane->close(now);
+  thread.lane = lane;
+}
+
 void Stitcher::change_lane(Thread& thread, const Record& record, const Moment& now) {
   auto& fibers = thread.process->fibers;
   const uint64_t key = record.word(0);
@@ -55,7 +61,7 @@ void Stitcher::change_lane(Thread& thread, const Record& record, const Moment& n
   }
   LanePointer& lane = key == 0 ? thread.own_lane : fibers[key];
   if (!lane) lane = new_lane();
-  thread.lane = lane;
+  move_to(thread, lane, now);
   thread.fiber = key;
 }
 
@@ -66,6 +72,7 @@ void Stitcher::change_stack(Thread& thread, const Record& record, const Moment& 
     case wire::StackChange::signal_stack: thread.signal_stack = range; return;
     case wire::StackChange::suspended: thread.lane->resume_address = record.word(0); return;
     case wire::StackChange::context_made:
+      if (range.start >= range.end) return;
       for (auto old = contexts.upper_bound(range.start);
            old != contexts.end() && old->second.stack.start < range.end;) {
         old->second.lane->close(now);
@@ -79,10 +86,10 @@ void Stitcher::change_stack(Thread& thread, const Record& record, const Moment& 
   const uint64_t target = record.word(0);
   const auto context = contexts.upper_bound(target);
   if (context != contexts.end() && context->second.stack.holds(target)) {
-    thread.lane = context->second.lane;
+    move_to(thread, context->second.lane, now);
   } else if (!thread.signal_stack.holds(target)) {
     const auto fiber = thread.process->fibers.find(thread.fiber);
-    thread.lane = fiber == thread.process->fibers.end() ? thread.own_lane : fiber->second;
+    move_to(thread, fiber == thread.process->fibers.end() ? thread.own_lane : fiber->second, now);
   }
   // A lane that resumes where swapcontext left it has skipped nothing.
   if (std::exchange(thread.lane->resume_address, 0) == target) return;
@@ -101,7 +108,8 @@ void Stitcher::start_thread(Thread& thread, const Record& record) {
   thread.script_ids = parent.script_ids;
   thread.signal_stack = parent.signal_stack;
   thread.fiber = parent.fiber;
-  if (thread.fiber != 0) thread.lane = thread.process->fibers[thread.fiber] = new_lane();
+  if (thread.fiber != 0)
+    thread.lane = thread.process->fibers.try_emplace(thread.fiber, new_lane()).first->second;
   thread.lane->inherit({time_, thread.pid, thread.tid, sink_}, parent.frames);
 }
 

@@ -80,6 +80,7 @@ class Stitcher : public recording::BlockSink {
   void end_thread(Thread& thread, const Moment& now);
   void exec(Thread& thread, const recording::Record& record, const Moment& now);
   void close_process(uint32_t pid, uint64_t time);
+  static void move_to(Thread& thread, const LanePointer& lane, const Moment& now);
   static void close_shared_lanes(Process& process, const Moment& now);
 
   LanePointer new_lane() { return std::make_shared<Lane>(++last_lane_); }

@@ -109,6 +109,9 @@ enum class Hook : uint8_t {
   script_start,
   syscall,
   after_syscall,
+  before_cancellable,  // At the entry of glibc's function for cancellable system calls, whose `syscall` must
+                       // stay put.
+  after_cancellable,   // At its `ret`.
 };
 
 struct Settings {

@@ -42,6 +42,7 @@ int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
 void start(void* /*config*/) {
   if (Py_IsInitialized() != 0) return;
   stage = Stage::waiting;
+  gc_module = nullptr;
   PySys_AddAuditHook(on_audit, nullptr);
 }
 

@@ -34,7 +34,8 @@ void use_list(PyObject* list) {
 void trace_garbage_collection() {
   interpreters_list = nullptr;
   const bool was_imported = static_cast<bool>(Object::module("gc"));
-  real_list = Object(PyImport_ImportModule("gc")).attribute("callbacks").release();
+  gc_module = PyImport_ImportModule("gc");
+  real_list = Object::borrow(gc_module).attribute("callbacks").release();
   if (!was_imported) PyDict_DelItemString(PyImport_GetModuleDict(), "gc");
   static PyMethodDef definition{"stratrace", around_collection, METH_VARARGS, nullptr};
   own_list = Py_BuildValue("[N]", PyCFunction_New(&definition, nullptr));

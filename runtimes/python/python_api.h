@@ -130,8 +130,21 @@ class Utf8 {
   Object bytes_;
 };
 
-// Runs the adapter's own use of the interpreter: out of the trace, and leaving any exception in flight as it
-// was. Its own exceptions are dropped.
+inline PyObject* gc_module;
+
+// Returns whether collection was on.
+inline bool allow_collection(bool on) {
+#if PY_MINOR_VERSION >= 10
+  return (on ? PyGC_Enable() : PyGC_Disable()) != 0;
+#else
+  const bool was_on = Object::borrow(gc_module).call("isenabled").get() == Py_True;
+  Object::borrow(gc_module).call(on ? "enable" : "disable");
+  return was_on;
+#endif
+}
+
+// Runs the adapter's own use of the interpreter: out of the trace, with no collection to run the program's
+// finalisers there, and leaving any exception in flight as it was. Its own exceptions are dropped.
 template <typename Work>
 void aside(Work work) {
   quietly([&] {
@@ -139,7 +152,10 @@ void aside(Work work) {
     PyObject* value = nullptr;
     PyObject* traceback = nullptr;
     PyErr_Fetch(&type, &value, &traceback);
+    const bool collecting = allow_collection(false);
     work();
+    PyErr_Clear();
+    if (collecting) allow_collection(true);
     PyErr_Restore(type, value, traceback);
   });
 }

@@ -55,7 +55,10 @@ FUNCTION void* quitter(void*) {
   return nullptr;
 }
 
-FUNCTION void block() { pause(); }
+FUNCTION void block() {
+  int ends[2];
+  if (pipe(ends) == 0 && read(ends[0], ends, 1) < 0) std::puts("interrupted");
+}
 FUNCTION void* sleeper(void*) {
   const Guard guard;
   block();

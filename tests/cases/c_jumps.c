@@ -1,6 +1,12 @@
-// longjmp in its variants, out of libc and off an alternate signal stack, and contexts with lanes of their
-// own. = options --native c_jumps:* --native libc.so*:* = flags -fno-optimize-sibling-calls
-// -D_FORTIFY_SOURCE=2 : main :   search :     bsearch (unwound) :       give_up (unwound) :     mark : fault
+// longjmp in its variants, out of libc and off an alternate signal stack, and contexts with their own lanes.
+// = options --native c_jumps:* --native libc.so*:*
+// = flags -fno-optimize-sibling-calls -D_FORTIFY_SOURCE=2
+// : main
+// :   search
+// :     bsearch (unwound)
+// :       give_up (unwound)
+// :     mark
+// :   fault
 // :     touch (unwound)
 // :       on_fault (unwound)
 // :     mark
@@ -35,7 +41,7 @@ FUNCTION void mark(void) { puts("mark"); }
 FUNCTION int give_up(const void* key, const void* item) { siglongjmp(landing, key != item); }
 FUNCTION void search(void) {
   __typeof__(bsearch)* volatile real_bsearch = bsearch;
-  if (!sigsetjmp(landing, 0)) real_bsearch("a", "b", 1, 1, give_up);
+  if (!sigsetjmp(landing, 0)) puts(real_bsearch("a", "b", 1, 1, give_up));
   mark();
 }
 

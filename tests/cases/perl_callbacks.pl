@@ -11,6 +11,7 @@
 # :   Box::TIEHASH
 # :   Box::STORE
 # :   main::on_signal
+## no critic (ProhibitSubroutinePrototypes, RequireFilenameMatchesPackage)
 use strict;
 use warnings;
 use List::Util ();

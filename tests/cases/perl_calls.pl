@@ -14,6 +14,7 @@
 # :   main::plain
 # :   Shape::DESTROY
 # = path perl:main::run > native:write > syscall:write
+## no critic (ProhibitNoStrict, ProhibitSubroutinePrototypes, RequireFilenameMatchesPackage)
 use v5.26;
 use warnings;
 use experimental 'signatures';

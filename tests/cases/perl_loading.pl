@@ -16,6 +16,7 @@
 # :     main::mark
 # :   main::mark
 # = path perl:require ./good.pl > native:open > syscall:openat
+## no critic (RequireBarewordIncludes)
 use strict;
 use warnings;
 

@@ -5,6 +5,7 @@
 # : main::two
 # : main::café
 # : Ünï::日本
+## no critic (ProhibitStringyEval)
 use strict;
 use warnings;
 use utf8;
@@ -15,5 +16,4 @@ for my $name (qw(one two one two)) {
     delete $main::{$name};
 }
 Sub::Util::set_subname( "main::caf\xe9", sub { 1 } )->();
-sub Ünï::日本 { return }
-Ünï::日本();
+eval 'sub Ünï::日本 { 1 } Ünï::日本()' or die $@;

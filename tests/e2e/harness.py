@@ -18,6 +18,10 @@ PERL = os.environ.get("STRATRACE_TEST_PERL", "/usr/bin/perl")
 PYTHON = os.environ.get("STRATRACE_TEST_PYTHON", "/usr/bin/python3")
 RUBY = os.environ.get("STRATRACE_TEST_RUBY", "/usr/bin/ruby")
 
+# A folder that holds another glibc, for the compiled programs to run on.
+GLIBC = os.environ.get("STRATRACE_TEST_GLIBC")
+LINK_FLAGS = [f"-Wl,--dynamic-linker={GLIBC}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,{GLIBC}"] if GLIBC else []
+
 
 @dataclass
 class Frame:
@@ -103,7 +107,8 @@ class Workspace:
         """Builds C, or C++ if `name` ends in .cc, into the file with no suffix."""
         output = f"./{Path(name).stem}"
         compiler = "g++" if name.endswith(".cc") else "gcc"
-        subprocess.run([compiler, "-O2", "-o", output, self.write(name, source), *flags], cwd=self.folder, check=True)
+        subprocess.run([compiler, "-O2", "-o", output, self.write(name, source), *flags, *LINK_FLAGS], cwd=self.folder,
+                       check=True)
         return output
 
     def start(self, *command, **options):

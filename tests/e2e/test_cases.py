@@ -69,7 +69,7 @@ def check_case(workspace, case, more_options=()):
 
     expected = expected_lanes(source)
     traced = traced_lanes(trace, {name for lane in expected for _, name, _ in lane})
-    assert traced == expected, "the trace has:\n" + header_for(traced)
+    assert traced == expected, f"the trace has:\n{header_for(traced)}\n{trace.run.stderr}"
     for path in settings("path"):
         *callers, callee = path.split(" > ")
         assert any(frame.is_under(*callers) for frame in trace.calls(callee)), path
@@ -81,3 +81,9 @@ CASES = sorted(path for path in (ROOT / "tests/cases").iterdir() if path.is_file
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(anyone, case):
     check_case(anyone, case)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.suffix == ".pl"], ids=lambda case: case.name)
+def test_the_script_tree_is_the_same_with_the_interpreters_own_functions_in_it(user, case):
+    check_case(user, case, [f"--native={glob}" for glob in (
+        "*perl*:Perl_pp_*", "*perl*:Perl_leave*", "*perl*:Perl_*unwind", "libc:write", "libc:open", "libc:execve")])

@@ -36,7 +36,7 @@ def test_libraries_loaded_later_are_probed_from_their_constructors_and_named_rig
                                                       "--native", "libc.so.6:dlopen"])
     assert trace.run.stdout == "setup\n0\n" * 3
     calls = [frame for frame in trace.in_layer("native") if frame.entry["module"] in ("libone.so", "libtwo.so")]
-    assert [call.name for call in calls] == [f"{name}_{part}" for name in ("one", "two", "one") for part in ("setup", "next")]
+    assert [call.name for call in calls] == "one_setup one_next two_setup two_next one_setup one_next".split()
     assert calls[0].is_under("native:dlopen") and calls[0].parent.end["end"] == "returned"
 
 
@@ -99,7 +99,7 @@ def test_signals_that_land_inside_probes_lose_and_tear_nothing(anyone):
         }""")
     result, trace = anyone.record(program, options=["--native", "storm:*"])
     calls, handled = map(int, result.stdout.split())
-    assert (len(trace.calls("native:busy")), len(trace.calls("native:on_alarm")), trace.lost) == (calls + handled, handled, 0)
+    assert (trace.counts("native")["busy"], trace.counts("native")["on_alarm"], trace.lost) == (calls + handled, handled, 0)
     assert {frame.end["end"] for frame in trace.calls("native:busy")} == {"returned"}
 
 
@@ -171,8 +171,12 @@ def test_code_is_patched_after_root_is_dropped_and_under_a_ban_on_writable_code(
             #include <dlfcn.h>
             #include <sys/prctl.h>
             #include <unistd.h>
-            int main(void) {{ (void)!{restriction}; return ((long (*)(double))dlsym(dlopen("./libcopy.so", RTLD_NOW), "lround"))(2.6); }}""")
-        assert root.record_unchanged(program, options=["--native", "libcopy.so:lround"]).only("native:lround").end["value"] == 3
+            int main(void) {{
+              (void)!{restriction};
+              return ((long (*)(double))dlsym(dlopen("./libcopy.so", RTLD_NOW), "lround"))(2.6);
+            }}""")
+        trace = root.record_unchanged(program, options=["--native", "libcopy.so:lround"])
+        assert trace.only("native:lround").end["value"] == 3
 
 
 def test_a_one_byte_function_takes_a_uprobe_and_only_without_root_goes_unprobed(anyone, request):

@@ -42,6 +42,12 @@ def test_stdin_and_stdout_are_the_programs(anyone):
     assert "=> read(0, " in result.stderr
 
 
+def test_standard_streams_that_are_closed_stay_closed(user):
+    user.run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", user.stratrace, "record", "-o", "trace", "test", "-e", "/dev/fd/2")
+    assert user.read().only("syscall:exit_group").entry["args"] == [1]
+    assert "damaged" not in user.tool("show", "trace").stderr
+
+
 def test_closing_stdout_is_seen_by_the_reader(user):
     process = user.start(user.stratrace, "record", "-o", "trace", PERL, "-e", "close STDOUT; <STDIN>")
     assert read_line(process.stdout) == ""

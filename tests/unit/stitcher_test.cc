@@ -55,7 +55,7 @@ class Stream : stitch::EventSink {
     encoder_.flush();
     return text_;
   }
-  std::string finish() {
+  std::string whole() {
     encoder_.flush();
     stitcher_.finish();
     for (const auto& [lane, open] : lanes_) REQUIRE(open.empty());
@@ -89,36 +89,36 @@ class Stream : stitch::EventSink {
 }  // namespace
 
 TEST_CASE("script events move outside the native functions that report them") {
-  CHECK(Stream().call('a', 800).script('A').back(800).call('b', 800).end().back(800).finish() ==
+  CHECK(Stream().call('a', 800).script('A').back(800).call('b', 800).end().back(800).whole() ==
         "a( )a A( b( )b )A ");
 }
 
 TEST_CASE("a script function is never drawn under one that has ended") {
-  CHECK(Stream().script('A').call('a', 800).end('A', End::unwound).script('B').end().back(800).finish() ==
+  CHECK(Stream().script('A').call('a', 800).end('A', End::unwound).script('B').end().back(800).whole() ==
         "A( a( )a:suspended )A:unwound *a( B( )B )a ");
 }
 
 TEST_CASE("an end that names no open function is ignored") {
-  CHECK(Stream().script('A').script('B').end('C').end('A').finish() == "A( B( )B )A ");
+  CHECK(Stream().script('A').script('B').end('C').end('A').whole() == "A( B( )B )A ");
 }
 
 TEST_CASE("a call at a used return slot unwinds the old frame, unless it is a tail call") {
-  CHECK(Stream().call('a', 800).call('b', 800 | wire::kTailCall).back(800).back(800).finish() ==
+  CHECK(Stream().call('a', 800).call('b', 800 | wire::kTailCall).back(800).back(800).whole() ==
         "a( b( )b )a ");
-  CHECK(Stream().call('a', 800).call('b', 400).call('c', 800).finish() ==
+  CHECK(Stream().call('a', 800).call('b', 400).call('c', 800).whole() ==
         "a( b( )b:unwound )a:unwound c( )c:open ");
 }
 
 TEST_CASE("a signal stack above the frames it interrupts does not unwind them") {
   Stream stream;
   stream.stack(wire::StackChange::signal_stack, {8000, 9000}).call('a', 800).call('b', 8800);
-  CHECK(stream.stack(wire::StackChange::jumped, {400}).back(800).finish() == "a( b( )b:unwound )a ");
+  CHECK(stream.stack(wire::StackChange::jumped, {400}).back(800).whole() == "a( b( )b:unwound )a ");
 }
 
 TEST_CASE("a forked child inherits its parent's frames as they were at the fork") {
   Stream stream;
   stream.script('A').put(Kind::fork, 0, {7}).end().script('B').end().start(2, 7).end();
-  CHECK(stream.finish() == "A( )A B( )B *A( )A ");
+  CHECK(stream.whole() == "A( )A B( )B *A( )A ");
 }
 
 TEST_CASE("threads are merged by time, and only behind the watermark") {
@@ -126,7 +126,7 @@ TEST_CASE("threads are merged by time, and only behind the watermark") {
   stream.start(2).at(300).script('B').on(1).at(200).script('A').at(400).end();
   CHECK(stream.so_far().empty());
   CHECK(stream.at(350).put(Kind::watermark, 0).so_far() == "A( B( ");
-  CHECK(stream.finish() == "A( B( )A )B:open ");
+  CHECK(stream.whole() == "A( B( )A )B:open ");
 }
 
 TEST_CASE("whatever the records, the tree is balanced and in order") {
@@ -140,5 +140,5 @@ TEST_CASE("whatever the records, the tree is balanced and in order") {
     if (kind != Kind::select)
       stream.on(1 + random() % 4).put(kind, id, {slot, slot + random() % 64, random() % 3});
   }
-  CHECK_FALSE(stream.finish().empty());
+  CHECK_FALSE(stream.whole().empty());
 }

@@ -32,6 +32,11 @@ struct Registers {
   };
   [[nodiscard]] Arguments call_arguments() const { return {{rdi, rsi, rdx, rcx, r8, r9}}; }
   [[nodiscard]] Arguments syscall_arguments() const { return {{rdi, rsi, rdx, r10, r8, r9}}; }
+  // On entry to glibc's __syscall_cancel_arch(flag, number, six arguments).
+  [[nodiscard]] long cancellable_number() const { return static_cast<long>(rsi); }
+  [[nodiscard]] Arguments cancellable_arguments(const uint64_t* stack) const {
+    return {{rdx, rcx, r8, r9, stack[1], stack[2]}};
+  }
   [[nodiscard]] long value() const { return static_cast<long>(rax); }  // Also a system call's number.
 
   void set_value(uint64_t value) { rax = value; }

@@ -1,5 +1,7 @@
 #include "patcher/idioms.h"
 
+#include <algorithm>
+
 namespace stratrace::patcher {
 namespace {
 
@@ -22,6 +24,19 @@ std::vector<uint64_t> find_syscalls(CodeMap& code) {
     return in == nullptr || in->address != address;
   });
   return found;
+}
+
+Instructions find_cancellable_syscall(CodeMap& code) {
+  // mov %r11, 8(%rsp); syscall; ret
+  for (const uint64_t address : CodeMap::find_bytes(code.segments(), "\x4c\x89\x5c\x24\x08\x0f\x05\xc3")) {
+    const Instructions function = code.function_at(address);
+    const auto test = std::find_if(function.begin(), function.end(),
+                                   [](const Instruction& in) { return in.bytes[0] == 0xf6; });
+    const auto ret =
+        std::find_if(test, function.end(), [](const Instruction& in) { return in.flow == Flow::ret; });
+    if (ret != function.end()) return {test, ret + 1};
+  }
+  return {};
 }
 
 std::vector<uint64_t> find_longjmp_switches(CodeMap& code) {

@@ -9,6 +9,9 @@ namespace stratrace::patcher {
 bool may_have_syscalls(const std::vector<elf::Segment>& segments);
 std::vector<uint64_t> find_syscalls(CodeMap& code);
 
+// glibc's __syscall_cancel_arch, from its test of the cancellation flag to its `ret`; empty if there is none.
+Instructions find_cancellable_syscall(CodeMap& code);
+
 // The instructions that follow a change of stack in glibc's longjmp, in all its variants.
 std::vector<uint64_t> find_longjmp_switches(CodeMap& code);
 // The same within one function, such as setcontext.

@@ -127,7 +127,7 @@ class Assembler {
     }
     const size_t start = code_.size();
     code_.append(reinterpret_cast<const char*>(in.bytes), in.size);
-    if (in.flow == Flow::indirect_call) code_[start + in.modrm_offset] ^= (2 ^ 4) << 3;  // call becomes jmp
+    if (in.flow == Flow::indirect_call) code_[start + in.modrm_offset] ^= 0x30;  // /2, call, becomes /4, jmp
     if (in.rip_offset != 0) point_at(start + in.rip_offset, code_.size(), loaded(in.target));
   }
 
