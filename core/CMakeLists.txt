@@ -6,7 +6,7 @@ set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-thread
     -fcf-protection=none -fno-sanitize=all -mno-sse -mno-mmx -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES gates.S USES wire)
-component(agent SOURCES backtrace.cc calls.cc code.cc hooks.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc
+component(agent SOURCES backtrace.cc calls.cc code.cc hooks.cc inline_source.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc
           USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc)
 foreach(target inject agent agent_library)
@@ -27,15 +27,17 @@ component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instructio
           USES elf lib_zydis)
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
           USES patcher)
-component(syscalls SOURCES constants.cc decode.cc table.cc USES abi support)
-component(kernel SOURCES kernel_source.cc USES support wire lib_bpf)
+component(syscalls SOURCES constants.cc decode.cc memory.cc table.cc USES abi support)
+component(kernel SOURCES function_graph.cc kernel_source.cc tracefs_claim.cc
+          USES support wire lib_bpf lib_tracefs lib_traceevent)
 component(recording SOURCES block.cc recording_file.cc USES support wire lib_zstd)
-component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_events.cc shared_arena.cc unseen.cc
-          USES kernel probes recording syscalls)
-component(session SOURCES control_socket.cc conversation.cc event_loop.cc installation.cc launcher.cc session.cc
-          signal_witness.cc uprobes.cc USES collect inject lib_asio)
-component(stitch SOURCES functions.cc lane.cc lifecycle.cc stitcher.cc USES recording syscalls)
-component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc values.cc USES stitch lib_json)
+component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_calls.cc kernel_events.cc shared_arena.cc
+          unseen.cc USES kernel probes recording syscalls)
+component(session SOURCES control_socket.cc conversation.cc event_loop.cc installation.cc kernel_setup.cc
+          launcher.cc session.cc signal_witness.cc uprobes.cc USES collect inject lib_asio)
+component(stitch SOURCES functions.cc lane.cc lifecycle.cc marks.cc stitcher.cc USES recording syscalls)
+component(unwind SOURCES unwinder.cc USES elf stitch)
+component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc truss.cc values.cc USES stitch unwind lib_json)
 component(cli SOURCES arguments.cc commands.cc doctor.cc quantities.cc USES session views lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
 
@@ -54,10 +56,10 @@ add_custom_command(
   COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
           -I${PROJECT_BINARY_DIR}/include/wire -I${PROJECT_BINARY_DIR}/include/abi
           -MD -MF tracepoints.d -MT ${generated}/tracepoints.skel.h
-          -c ${CMAKE_CURRENT_SOURCE_DIR}/kernel/tracepoints.bpf.c -o tracepoints.o
+          -c ${CMAKE_CURRENT_SOURCE_DIR}/kernel/bpf/programs.c -o tracepoints.o
   COMMAND ${BPFTOOL} gen object tracepoints.bpf.o tracepoints.o
   COMMAND ${BPFTOOL} gen skeleton tracepoints.bpf.o > tracepoints.skel.h
-  DEPENDS kernel/tracepoints.bpf.c
+  DEPENDS kernel/bpf/programs.c
   DEPFILE ${generated}/tracepoints.d
   WORKING_DIRECTORY ${generated})
 target_sources(kernel PRIVATE ${generated}/tracepoints.skel.h)

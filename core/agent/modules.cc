@@ -44,6 +44,13 @@ const r_debug& loader_state() {
 
 bool is_vdso(const link_map& map) { return std::string_view(map.l_name).starts_with("linux-vdso"); }
 
+wire::ModuleRole role_of(const link_map& map) {
+  using enum wire::ModuleRole;
+  if (map.l_ld == _DYNAMIC) return agent;
+  if (std::string_view(map.l_name).starts_with(wire::kLibraryFolder)) return adapter;
+  return is_vdso(map) ? vdso : library;
+}
+
 bool is_known(const link_map* map) {
   return std::any_of(modules, modules + module_count,
                      [&](const Module& module) { return module.map == map; });
@@ -79,10 +86,9 @@ class Discussion {
  private:
   void introduce() {
     const link_map& map = *module_.map;
-    const auto role = is_vdso(map) ? wire::ModuleRole::vdso : wire::ModuleRole::library;
+    const wire::ModuleRole role = role_of(map);
     const char* path = &map == _r_debug.r_map ? "/proc/self/exe" : map.l_name;
-    const sys::Descriptor file(is_vdso(map) ? -1
-                                            : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+    const sys::Descriptor file(role == wire::ModuleRole::vdso ? -1 : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
     answer_ =
         tracer_.ask({.ask = Ask::module,
                      .words = {process.settings.image, map.l_addr, sys::word(map.l_ld), wire::id(role)}},
@@ -139,10 +145,6 @@ class Discussion {
   inject::Answer answer_;
 };
 
-bool is_own(const link_map& map) {
-  return map.l_ld == _DYNAMIC || std::string_view(map.l_name).starts_with(wire::kLibraryFolder);
-}
-
 }  // namespace
 
 bool probe_new_modules(inject::Connection& tracer) {
@@ -152,7 +154,6 @@ bool probe_new_modules(inject::Connection& tracer) {
     for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
       if (is_vdso(*map) != vdso || is_known(map) || module_count == std::size(modules)) continue;
       Module& module = modules[module_count++] = {map, 0, 0};
-      if (is_own(*map)) continue;
       if (!tracer) emit_text(wire::Kind::unseen, wire::id(wire::Unseen::tracer_unreachable), map->l_name);
       interpreter |= tracer && Discussion(tracer, module).run();
     }

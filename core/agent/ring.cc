@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <linux/rseq.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <cstring>
@@ -161,7 +162,7 @@ void claim_ring(uint64_t fork_token, bool after_exec) {
   slot.fork_token = fork_token;
   slot.after_exec = after_exec;
   slot.claim_time = read_clock();
-  if (process.kernel_follows()) sys::own(ANNOUNCE_SYSCALL, process.settings.kernel_cookie, index, &slot);
+  if (process.kernel_follows()) sys::own(SYS_wait4, tid, &slot, WNOHANG, process.settings.kernel_cookie, index);
   slot.serial = ++process.arena->serials;
   slot.state = SlotState::live;
   thread_writer = writer;

@@ -92,6 +92,11 @@ void quietly(void (*work)(void*), void* argument) {
   errno = program_errno;
 }
 
+constinit std::atomic<wire::ScriptLine (*)()> locators[wire::id(wire::Layer::native)]{};
+
+// So that script frames can be placed among the native ones of a copied stack.
+void enter_with_stack_pointer(FunctionId function) { emit(Kind::script_entry, function, {sys::word(__builtin_frame_address(0))}); }
+
 constinit wire::AgentApi api{
     .enter = [](FunctionId function) { append_header(wire::header(Kind::script_entry, function)); },
     .leave = leave,
@@ -103,6 +108,7 @@ constinit wire::AgentApi api{
         [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
     .quietly = quietly,
     .on_stack = call_on_stack,
+    .set_locator = [](wire::Layer layer, wire::ScriptLine (*locate)()) { locators[wire::id(layer)] = locate; },
 };
 
 struct Adapter {
@@ -137,6 +143,21 @@ void load(uint32_t number) {
 
 }  // namespace
 
+void report_script_line() {
+  for (const auto& locator : locators) {
+    struct Question {
+      wire::ScriptLine (*locate)();
+      wire::ScriptLine answer;
+    } question{locator, {}};
+    if (question.locate == nullptr) continue;
+    const Quiet quiet;
+    call_keeping_vector_registers([](void* it) { static_cast<Question*>(it)->answer = static_cast<Question*>(it)->locate(); }, &question);
+    if (question.answer.line == 0) continue;
+    const uint64_t words[] = {question.answer.line, question.answer.function};
+    SlowRecord(Kind::mark, wire::id(wire::Mark::script_line), words).add(question.answer.file);
+  }
+}
+
 void start_adapter(uint32_t number, void* first_argument) {
   if (!reporting() || number >= wire::kMaxAdapters || dlopen == nullptr) return;
   struct Call {
@@ -144,6 +165,7 @@ void start_adapter(uint32_t number, void* first_argument) {
     void* first_argument;
   } call{number, first_argument};
   api.ruby = process.settings.ruby;
+  if (process.settings.copy_stacks) api.enter = enter_with_stack_pointer;
   quietly(
       [](void* argument) {
         const auto [number, first_argument] = *static_cast<Call*>(argument);

@@ -7,8 +7,8 @@
 #include <iterator>
 #include <new>
 
+#include "agent/inline_source.h"
 #include "agent/ring.h"
-#include "agent/syscalls.h"
 #include "inject/injection.h"
 
 namespace stratrace::agent {

@@ -32,7 +32,7 @@ void find_restartable_sequences() {
 std::string_view command_line(int count, char** arguments) {
   if (count == 0) return {};
   const char* end = arguments[count - 1] + std::strlen(arguments[count - 1]);
-  return {arguments[0], std::min<size_t>(end - arguments[0], CAPTURE_MAX_STRING)};
+  return {arguments[0], std::min<size_t>(end - arguments[0], CAPTURE_MAX_SIZE)};
 }
 
 bool greet(inject::Connection& tracer, std::string_view command) {

@@ -15,12 +15,6 @@ void on_syscall(Registers& registers, uint64_t stack_pointer);
 void before_cancellable(const Registers& registers, const uint64_t* stack);
 void after_cancellable(const Registers& registers, const uint64_t* stack);
 
-// Reports the end of a call, if calls are reported from inside the process.
-void report_syscall_return(long number, const Registers::Arguments& arguments, long result);
-
 void report_stack(wire::StackChange change, const stack_t& stack);
-
-// Copies from the process's own memory without faulting. Returns how many bytes could be read.
-size_t read_safely(void* to, uint64_t from, size_t size);
 
 }  // namespace stratrace::agent

@@ -5,6 +5,7 @@
 #include "cli/quantities.h"
 #include "recording/recording_file.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace stratrace::cli {
 namespace {
@@ -22,6 +23,21 @@ CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string&
   return app.add_option_function<std::string>(name, take, help)->type_name(type);
 }
 
+void add_launching(CLI::App& app, session::Options& options) {
+  add_text(app, "--syscalls", "SOURCE", "Where system calls come from; by default, the kernel if it permits",
+           [&](const std::string& source) {
+             options.syscall_source =
+                 source == "kernel" ? session::SyscallSource::kernel : session::SyscallSource::in_process;
+           })
+      ->check(CLI::IsMember({"kernel", "inline"}));
+  add_text(app, "--duration", "TIME", "Stop tracing after this long; the program runs on",
+           [&](const std::string& text) {
+             options.duration = std::chrono::nanoseconds(parse_duration("--duration", text));
+           });
+  add_text(app, "--user", "NAME", "Launch the program as this user",
+           [&](const std::string& name) { options.user = name; });
+}
+
 void add_selection(CLI::App& app, session::Options& options) {
   app.add_option_function<Strings>(
          "--layers",
@@ -32,6 +48,7 @@ void add_selection(CLI::App& app, session::Options& options) {
            options.script_layer = has("script");
            options.native_layer = has("native");
            options.syscall_layer = has("syscall");
+           options.kernel_layer = has("kernel");
          },
          "Layers to trace; by default, all that are available")
       ->delimiter(',')
@@ -45,18 +62,32 @@ void add_selection(CLI::App& app, session::Options& options) {
   app.add_flag("--ruby-blocks", options.ruby.blocks, "Trace Ruby's blocks as well as its methods");
   app.add_flag("--ruby-operators", options.ruby.operators,
                "Trace the operators and attribute readers that Ruby runs inline");
-  add_text(app, "--syscalls", "SOURCE", "Where system calls come from; by default, the kernel if it permits",
-           [&](const std::string& source) {
-             options.syscall_source =
-                 source == "kernel" ? session::SyscallSource::kernel : session::SyscallSource::in_process;
-           })
-      ->check(CLI::IsMember({"kernel", "inline"}));
-  add_text(app, "--duration", "TIME", "Stop tracing after this long; the program runs on",
-           [&](const std::string& text) {
-             options.duration = std::chrono::nanoseconds(parse_duration("--duration", text));
-           });
-  add_text(app, "--user", "NAME", "Launch the program as this user",
-           [&](const std::string& name) { options.user = name; });
+  app.add_option("--kernel-depth", options.kernel_depth, "Trace kernel functions this many levels below each system call")
+      ->type_name("N")->check(CLI::Range(0U, 1000U).description(""));
+  add_launching(app, options);
+}
+
+void add_truss(CLI::App& app, Arguments& arguments) {
+  views::TrussOptions& truss = arguments.truss;
+  app.add_flag_callback("-a", [&truss] { truss.counts = truss.relative = truss.elapsed = truss.follow = truss.ids = truss.on_cpu = true; },
+                        "All of -c -d -e -f -l -o");
+  app.add_flag("-c", truss.counts, "Print how often each call was made, at the end");
+  app.add_flag("-d", truss.relative, "Print the time since the start, in microseconds");
+  app.add_flag("-e", truss.elapsed, "Print each call's elapsed time, in microseconds");
+  app.add_flag("-f", truss.follow, "Show children too");
+  app.add_flag("-l", truss.ids, "Print process and thread ids");
+  app.add_flag("-o", truss.on_cpu, "Print each call's time on the CPU, in microseconds");
+  app.add_flag("-s", truss.stacks, "Print each call's stack, with script and native frames");
+  app.add_option_function<Strings>("-t", [&truss](const Strings& names) {
+    for (const std::string& name : names) {
+      const syscalls::Syscall* call = syscalls::find(name);
+      if (call == nullptr) throw Error(fmt::format("-t {}: there is no such system call", printable(name)), 2);
+      truss.only.push_back(call->number);
+    }
+  }, "Show only these calls")->delimiter(',')->allow_extra_args(false)->type_name("SYSCALL");
+  app.add_flag("--failed", truss.failed, "Show only calls that fail");
+  add_text(app, "--output", "FILE", "Write here rather than to stderr", [&](const std::string& path) { arguments.output = path; });
+  add_launching(app, arguments.trace);
 }
 
 void add_view(CLI::App& app, Arguments& arguments) {
@@ -79,12 +110,22 @@ void add_view(CLI::App& app, Arguments& arguments) {
   app.add_flag("--startup", arguments.startup, "Unfold the interpreter's own start-up");
 }
 
+// Whether the word after `word` is its value. Short options may be bundled, as in `-ft open` or `-ftopen`.
+bool value_follows(const CLI::App& verb, const std::string& word) {
+  const auto takes_value = [&](const std::string& name) {
+    const CLI::Option* option = verb.get_option_no_throw(name);
+    return option != nullptr && option->get_expected_min() > 0;
+  };
+  if (word.starts_with("--")) return takes_value(word);
+  const auto first = std::find_if(word.begin() + 1, word.end(), [&](char letter) { return takes_value({'-', letter}); });
+  return first != word.end() && first + 1 == word.end();
+}
+
 // Options end at the first word of the command, or at `--`. Removes the command from `words`.
 Strings take_command(const CLI::App& verb, Strings& words) {
   auto word = words.begin() + 1;
   for (; word != words.end() && word->starts_with('-') && *word != "--"; ++word) {
-    const CLI::Option* option = verb.get_option_no_throw(*word);
-    if (option != nullptr && option->get_expected_min() > 0 && word + 1 != words.end()) ++word;
+    if (value_follows(verb, *word) && word + 1 != words.end()) ++word;
   }
   Strings command(word + (word != words.end() && *word == "--" ? 1 : 0), words.end());
   words.erase(word, words.end());
@@ -128,6 +169,9 @@ std::optional<Arguments> parse(int count, char** words) {
                throw Error(fmt::format("--max-size must be at least {}K", kSmallest >> 10), 2);
            });
 
+  CLI::App& truss = add_verb("truss", Verb::truss, "Run COMMAND... and print its system calls, with dtruss's flags");
+  add_truss(truss, arguments);
+
   CLI::App& show = add_verb("show", Verb::show, "Print the flow trace of a recording");
   add_input(show);
   add_output(show, "Write the trace here rather than to stdout");
@@ -145,7 +189,7 @@ std::optional<Arguments> parse(int count, char** words) {
 
   Strings rest(words + 1, words + count);
   const std::string first = rest.empty() ? "" : rest.front();
-  const bool launches = first == run.get_name() || first == record.get_name();
+  const bool launches = first == run.get_name() || first == record.get_name() || first == truss.get_name();
   if (launches) arguments.trace.command = take_command(*app.get_subcommand(first), rest);
   try {
     app.parse(Strings(rest.rbegin(), rest.rend()));
@@ -163,6 +207,10 @@ std::optional<Arguments> parse(int count, char** words) {
         fmt::format("no command to trace; put one after the options, as in `stratrace {} {}perl app.pl`",
                     first, first == "record" ? "-o FILE " : ""),
         2);
+  }
+  if (const session::Options& trace = arguments.trace;
+      trace.kernel_depth != 0 && !(trace.kernel_layer && trace.syscall_layer && trace.syscall_source != session::SyscallSource::in_process)) {
+    throw Error("--kernel-depth needs the kernel layer, and system calls from the kernel to nest under", 2);
   }
   if (arguments.filter.since > arguments.filter.until) throw Error("--since is later than --until", 2);
   return arguments;

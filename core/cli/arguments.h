@@ -6,10 +6,11 @@
 
 #include "session/options.h"
 #include "views/filter.h"
+#include "views/truss.h"
 
 namespace stratrace::cli {
 
-enum class Verb : uint8_t { run, record, show, export_events, doctor };
+enum class Verb : uint8_t { run, record, truss, show, export_events, doctor };
 
 struct Arguments {
   Verb verb = Verb::run;
@@ -19,6 +20,7 @@ struct Arguments {
   views::FilterOptions filter;
   bool startup = false;
   bool wall_clock = false;
+  views::TrussOptions truss;
 
   std::string input;
   std::optional<std::string> output;

@@ -123,6 +123,19 @@ int record(const Arguments& arguments) {
   return exit_like(session.run({writer, writer.column_size(), false, [&] { writer.close(); }, say}));
 }
 
+int truss(const Arguments& arguments) {
+  const views::TrussOptions& wanted = arguments.truss;
+  session::Options options = arguments.trace;
+  options.native_layer = false;
+  options.kernel_layer = wanted.on_cpu;
+  options.script_lines = true;
+  options.detail = {true, wanted.stacks, wanted.only};
+  session::Session session(options);
+  views::Truss view(open_output(arguments, STDERR_FILENO), wanted);
+  stitch::Stitcher stitcher(view);
+  return exit_like(session.run({stitcher, kLiveColumnSize, true, [&] { stitcher.finish(); }, say}));
+}
+
 int show(const Arguments& arguments) {
   recording::RecordingReader reader(File::open_for_reading(arguments.input));
   FlowView view(arguments, open_output(arguments, STDOUT_FILENO), false);

@@ -9,6 +9,7 @@ namespace stratrace::cli {
 
 int run(const Arguments& arguments);
 int record(const Arguments& arguments);
+int truss(const Arguments& arguments);
 int show(const Arguments& arguments);
 int export_events(const Arguments& arguments);
 int doctor();

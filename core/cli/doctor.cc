@@ -16,23 +16,26 @@ using session::Options;
 using session::SyscallSource;
 using wire::Layer;
 
+// A layer whose functions should appear; if there is none, a wait should.
+using Sought = std::optional<Layer>;
+
 struct Check {
   const char* title;
-  Layer layer;
+  Sought layer;
   Options options;
 };
 
 class LayerFinder : public stitch::EventSink {
  public:
-  explicit LayerFinder(Layer layer) : layer_(layer) {}
+  explicit LayerFinder(Sought layer) : layer_(layer) {}
   void event(const stitch::Event& event) override {
-    found |= event.function != nullptr && event.function->layer == layer_;
+    found |= event.function != nullptr ? event.function->layer == layer_ : !layer_ && event.kernel_stack != nullptr;
   }
 
   bool found = false;
 
  private:
-  Layer layer_;
+  Sought layer_;
 };
 
 // Empty if the layer works; otherwise the cause and the cure.
@@ -57,16 +60,18 @@ std::string diagnose(const Check& check) {
 }
 
 Check script_check(const char* title, Layer layer, std::vector<std::string> command) {
-  return {title, layer, {.command = std::move(command), .native_layer = false, .syscall_layer = false}};
+  return {title, layer, {.command = std::move(command), .native_layer = false, .syscall_layer = false, .kernel_layer = false}};
 }
 
-Check shell_check(const char* title, Layer layer, SyscallSource source = SyscallSource::best) {
+Check shell_check(const char* title, Sought layer, SyscallSource source = SyscallSource::best) {
   return {title,
           layer,
-          {.command = {"/bin/sh", "-c", "cd /"},
+          {.command = {"/bin/sh", "-c", "cd /; /bin/true; :"},
            .script_layer = false,
            .native_layer = layer == Layer::native,
-           .syscall_layer = layer == Layer::syscall,
+           .syscall_layer = layer == Layer::syscall || layer == Layer::kernel,
+           .kernel_layer = !layer || layer == Layer::kernel,
+           .kernel_depth = layer == Layer::kernel ? 1U : 0U,
            .syscall_source = source}};
 }
 
@@ -82,6 +87,8 @@ int doctor() {
       shell_check("native", Layer::native),
       shell_check("syscall: inline", Layer::syscall, SyscallSource::in_process),
       shell_check("syscall: kernel", Layer::syscall, SyscallSource::kernel),
+      shell_check("kernel: waits", std::nullopt),
+      shell_check("kernel: functions", Layer::kernel, SyscallSource::kernel),
   };
   bool any_works = false;
   for (const Check& check : checks) {

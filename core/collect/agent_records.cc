@@ -64,7 +64,7 @@ class Collector::RingHandler {
         break;
       case Kind::exec: break;
       default:
-        if (kind < Kind::script_entry || kind > Kind::agent_left) return false;
+        if (kind < Kind::script_entry || kind > Kind::lost) return false;
     }
     collector_.put(thread_, kind, id, time_, words, bytes);
     return true;

@@ -25,6 +25,7 @@ Collector::Collector(const Sources& sources, recording::BlockEncoder& out, Notes
   processes_[first_pid];
   Thread& first = start_thread(first_pid, first_pid, 0, 0);
   first.task = FIRST_TASK;
+  if (sources_.graph != nullptr) first.global_id = sources_.graph->first_thread();
   tasks_[first.task] = &first;
 }
 
@@ -34,7 +35,7 @@ void Collector::process_exited(uint32_t pid) {
   sources_.arena.ring_doorbell();
 }
 
-void Collector::add_module(std::array<uint64_t, 4> words, std::string bytes) {
+void Collector::add_module(ModuleWords words, std::string bytes) {
   const std::scoped_lock lock(inbox_mutex_);
   modules_.emplace_back(words, std::move(bytes));
 }
@@ -52,8 +53,13 @@ bool Collector::round(bool tick) {
   const uint32_t used = std::min<uint32_t>(arena->slots_used, wire::kSlotCount);
   for (uint32_t slot = 0; slot < used; ++slot) slots_[slot].head = arena->slots[slot].head;
 
-  if (sources_.kernel != nullptr)
-    sources_.kernel->drain([this](const kernel_event& event) { take_kernel_event(event); });
+  if (sources_.kernel != nullptr) {
+    // ftrace is read after the end is noted, so that it has all that preceded the events to be taken.
+    const uint64_t end = sources_.kernel->end();
+    if (sources_.graph != nullptr) read_function_graph();
+    sources_.kernel->drain(end, [this](const kernel_event& event) { take_kernel_event(event); });
+    if (sources_.graph != nullptr) finish_kernel_calls(now - kPublishingDelay);
+  }
   adopt_new_slots(last_serial);
   for (uint32_t slot = 0; slot < used; ++slot) {
     Thread* thread = slots_[slot].owner;
@@ -77,7 +83,7 @@ bool Collector::round(bool tick) {
   }
   if (tick || newest_ > watermark_) {
     watermark_ = std::max(watermark_, now - kPublishingDelay);
-    out_.put(Kind::watermark, 0, watermark_);
+    out_.put(Kind::watermark, tick ? 1 : 0, watermark_);
   }
   return collected_;
 }

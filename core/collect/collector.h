@@ -6,12 +6,14 @@
 // Ordering across threads is left to the reader, for whom each round ends with a watermark.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
 
+#include "collect/kernel_calls.h"
 #include "collect/ring_reader.h"
 #include "collect/shared_arena.h"
 #include "kernel/kernel_source.h"
@@ -21,11 +23,14 @@
 
 namespace stratrace::collect {
 
+using ModuleWords = std::array<uint64_t, 5>;
+
 class Collector {
  public:
   struct Sources {
     SharedArena& arena;
     kernel::KernelSource* kernel;  // May be null.
+    kernel::FunctionGraph* graph;  // May be null.
     Clock& clock;
     const probes::FunctionTable& functions;
   };
@@ -36,7 +41,7 @@ class Collector {
 
   // These two may be called from any thread.
   void process_exited(uint32_t pid);
-  void add_module(std::array<uint64_t, 4> words, std::string bytes);
+  void add_module(ModuleWords words, std::string bytes);
 
   // Returns whether anything was collected. With `tick`, even an idle round ends with a watermark.
   bool round(bool tick);
@@ -53,6 +58,9 @@ class Collector {
     uint32_t slot = 0;
     std::optional<RingReader> ring;
     int64_t time = 0;  // Of its last record.
+    uint32_t global_id = 0;  // In the first pid namespace.
+    bool in_syscall = false;
+    KernelCalls kernel_calls;
     // The loader's opening of the agent is not the program's doing.
     enum class AgentLoad : uint8_t { past, ahead, under_way } agent_load = AgentLoad::past;
   };
@@ -78,6 +86,12 @@ class Collector {
   void take_uprobe(Thread& thread, uint32_t header, int64_t time, std::span<const uint64_t> registers);
   static bool is_agent_load(Thread& thread, const kernel_event& event, std::string_view captures);
 
+  KernelFunction kernel_function_at(uint64_t address);
+  void put_asleep(Thread& thread, int64_t time, std::string_view stack);
+  void read_function_graph();
+  void put_kernel_calls(Thread& thread, int64_t until);
+  void finish_kernel_calls(int64_t now);
+
   // Times never go back within a thread, nor behind the watermark.
   int64_t advance(Thread& thread, int64_t time) {
     return thread.time = std::max({time, thread.time, watermark_});
@@ -99,6 +113,9 @@ class Collector {
   std::vector<uint8_t> native_defined_;
   std::map<wire::Loss, uint64_t> losses_;
   std::string captures_;
+  std::unordered_map<uint64_t, KernelFunction> kernel_functions_;  // By address.
+  std::unordered_map<uint32_t, std::deque<kernel::GraphEvent>> graph_queues_;  // By global id.
+  uint64_t graph_dropped_ = 0;
   uint32_t last_thread_ = 0;
   int64_t watermark_ = 0;
   int64_t newest_ = 0;
@@ -107,7 +124,7 @@ class Collector {
 
   std::mutex inbox_mutex_;
   std::vector<uint32_t> exited_;
-  std::vector<std::pair<std::array<uint64_t, 4>, std::string>> modules_;
+  std::vector<std::pair<ModuleWords, std::string>> modules_;
 };
 
 }  // namespace stratrace::collect

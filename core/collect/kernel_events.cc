@@ -19,7 +19,7 @@ const uint64_t* words_of(const kernel_event& event) { return reinterpret_cast<co
 void gather_captures(const kernel_event& event, std::string& captures) {
   captures.clear();
   const char* area = reinterpret_cast<const char*>(words_of(event) + KERNEL_MAX_WORDS);
-  for (int i = 0; i < CAPTURES_PER_CALL && event.capture_room != 0; ++i) {
+  for (int i = 0; i < event.capture_count; ++i) {
     const auto& header = *reinterpret_cast<const capture_header*>(area);
     if (header.argument != NO_CAPTURE) captures.append(area, sizeof header + header.size);
     area += sizeof header + event.capture_room;
@@ -44,17 +44,23 @@ void Collector::take_kernel_event(const kernel_event& event) {
   const std::span words(words_of(event), event.word_count);
   gather_captures(event, captures_);
 
+  if (sources_.graph != nullptr) put_kernel_calls(thread, time);
   if (thread.ring && event.position == UNKNOWN_POSITION) {  // The slot's page was not resident.
     read_ring(thread, thread.ring->head(), time);
-  } else if (thread.ring && event.type != KERNEL_ANNOUNCE && thread.ring->is_ahead(event.position)) {
+  } else if (thread.ring && event.position != SAME_POSITION && thread.ring->is_ahead(event.position)) {
     read_ring(thread, event.position);
   }
   if (event.lost != 0) put_loss(thread, wire::Loss::kernel_buffer_full, event.lost, time);
 
+  const auto mark = [&](wire::Mark what, std::span<const uint64_t> details) {
+    if (thread.agent_load != Thread::AgentLoad::under_way) put(thread, Kind::mark, wire::id(what), time, details);
+  };
   switch (event.type) {
     case KERNEL_SYSCALL_ENTRY:
     case KERNEL_SYSCALL_RETURN:
       if (thread.agent_load != Thread::AgentLoad::past && is_agent_load(thread, event, captures_)) break;
+      thread.in_syscall = event.type == KERNEL_SYSCALL_ENTRY;
+      thread.kernel_calls.reset();
       put(thread, event.type == KERNEL_SYSCALL_ENTRY ? Kind::syscall_entry : Kind::syscall_return,
           event.number, time, words, captures_);
       break;
@@ -65,9 +71,11 @@ void Collector::take_kernel_event(const kernel_event& event) {
     case KERNEL_FORK: {
       const uint64_t token = words[1] == thread.pid ? 0 : kKernelToken | words[0];
       if (token != 0) put(thread, Kind::fork, 0, time, {&token, 1});
+      if (sources_.kernel->wanted().waits) mark(wire::Mark::child, words.subspan(1, 2));
       // Strictly later, so that the reader meets the fork first.
       Thread& child = start_thread(words[1], words[2], token, std::max({time, thread.time, watermark_}) + 1);
       child.task = words[0];
+      child.global_id = words[3];
       tasks_[child.task] = &child;
       break;
     }
@@ -75,10 +83,25 @@ void Collector::take_kernel_event(const kernel_event& event) {
       detach_ring(thread);
       thread.tid = thread.pid;
       thread.agent_load = Thread::AgentLoad::ahead;
-      put(thread, Kind::exec, 0, time, {}, captured(captures_, 0));
+      thread.global_id = words[1];
+      thread.in_syscall = false;
+      put(thread, Kind::exec, 0, time, words.first(1), captured(captures_, 0));
       break;
     case KERNEL_UPROBE: take_uprobe(thread, event.number, time, words); break;
-    default: end_thread(thread, time);
+    case KERNEL_ASLEEP:
+      if (thread.agent_load != Thread::AgentLoad::under_way) put_asleep(thread, time, captured(captures_, 0));
+      break;
+    case KERNEL_PREEMPTED: mark(wire::Mark::preempted, {}); break;
+    case KERNEL_WAITING_FOR_TRACER: mark(wire::Mark::waiting_for_tracer, {}); break;
+    case KERNEL_AWAKE: mark(wire::Mark::awake, {}); break;
+    case KERNEL_MAJOR_FAULT: mark(wire::Mark::major_fault, words); break;
+    case KERNEL_SIGNAL: mark(wire::Mark::signal, words); break;
+    case KERNEL_REGISTERS: put(thread, Kind::stack, wire::id(wire::StackChange::registers), time, words); break;
+    case KERNEL_STACK_PAGE: put(thread, Kind::stack, wire::id(wire::StackChange::copied), time, words, captured(captures_, 0)); break;
+    default:
+      detach_ring(thread);
+      if (sources_.kernel->wanted().waits) mark(wire::Mark::exit, words);
+      end_thread(thread, time);
   }
 }
 

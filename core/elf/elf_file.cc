@@ -1,5 +1,6 @@
 #include "elf/elf_file.h"
 
+#include <cxxabi.h>
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
@@ -75,19 +76,24 @@ ElfFile::ElfFile(const File& file) {
   read_headers();
 }
 
-ElfFile::ElfFile(std::string image) : image_(std::move(image)) {
-  elf_version(EV_CURRENT);
-  elf_.reset(elf_memory(image_.data(), image_.size()));
-  read_headers();
-}
-
-std::unique_ptr<ElfFile> ElfFile::own_vdso() {
+File copy_of_own_vdso() {
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
   if (header == nullptr) throw Error("there is no vDSO");
+  File copy = File::in_memory("vdso");
   // Its section headers come last.
-  const size_t size = header->e_shoff + size_t{header->e_shnum} * header->e_shentsize;
-  return std::unique_ptr<ElfFile>(new ElfFile(std::string(reinterpret_cast<const char*>(header), size)));
+  copy.write({reinterpret_cast<const char*>(header), header->e_shoff + size_t{header->e_shnum} * header->e_shentsize});
+  return copy;
 }
+
+std::string demangled(std::string_view symbol) {
+  std::string name(symbol);
+  if (!symbol.starts_with("_Z")) return name;
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : name;
+}
+
+uint64_t ElfFile::entry_point() const { return elf64_getehdr(elf_.get())->e_entry; }
 
 ElfFile::~ElfFile() = default;
 

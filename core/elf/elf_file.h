@@ -46,11 +46,15 @@ enum class StackState : uint8_t {
   mid_frame,
 };
 
+// The vDSO is the same in every process.
+File copy_of_own_vdso();
+
+std::string demangled(std::string_view symbol);
+
 class ElfFile {
  public:
-  // Each throws Error unless given a 64-bit ELF file for this machine.
+  // Throws Error unless given a 64-bit ELF file for this machine.
   explicit ElfFile(const File& file);
-  static std::unique_ptr<ElfFile> own_vdso();
 
   ElfFile(const ElfFile&) = delete;
   ElfFile& operator=(const ElfFile&) = delete;
@@ -58,6 +62,7 @@ class ElfFile {
 
   [[nodiscard]] const std::vector<Segment>& segments() const { return segments_; }
   [[nodiscard]] Extent extent() const { return extent_; }
+  [[nodiscard]] uint64_t entry_point() const;
   [[nodiscard]] uint64_t dynamic_section() const { return dynamic_section_; }
   [[nodiscard]] bool has_text_relocations() const { return text_relocations_; }
   [[nodiscard]] const std::string& build_id() const { return build_id_; }  // In hexadecimal.
@@ -76,7 +81,6 @@ class ElfFile {
   [[nodiscard]] StackState stack_state(uint64_t address);
 
  private:
-  explicit ElfFile(std::string image);
   void read_headers();
   [[nodiscard]] std::vector<Symbol> read_symbols(uint32_t section_type) const;
 
@@ -85,7 +89,6 @@ class ElfFile {
     void operator()(Dwarf_CFI_s* rules) const;
   };
 
-  std::string image_;
   std::unique_ptr<Elf, Closer> elf_;
   std::unique_ptr<Dwarf_CFI_s, Closer> unwind_rules_;
   std::unique_ptr<ElfFile> debug_file_;

@@ -1,7 +1,10 @@
 #include "kernel/kernel_source.h"
 
 #include <bpf/bpf.h>
+#include <linux/perf_event.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -17,7 +20,7 @@ namespace {
     throw Error("BPF is not permitted; run as root, or with CAP_BPF and CAP_PERFMON");
   }
   throw Error(
-      fmt::format("the kernel refused the BPF programs ({}); they need Linux 5.12 or later, built with BTF",
+      fmt::format("the kernel refused the BPF programs ({}); they need Linux 5.15 or later, built with BTF",
                   std::strerror(error)));
 }
 
@@ -27,20 +30,25 @@ void KernelSource::Destroyer::operator()(tracepoints_bpf* programs) const {
   tracepoints_bpf::destroy(programs);
 }
 
-KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted) {
+KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted) : wanted_(wanted) {
   if (std::getenv("STRATRACE_DEBUG_BPF") == nullptr) libbpf_set_print(nullptr);
   programs_.reset(tracepoints_bpf::open());
   if (!programs_) refused(errno);
   programs_->rodata->cookie = cookie;
-  programs_->rodata->report_syscalls = wanted.syscalls ? 1 : 0;
-  bpf_program__set_autoload(programs_->progs.on_syscall_return, wanted.syscalls);
-  bpf_program__set_autoload(
-      programs_->progs.on_uprobe,
-      wanted.uprobes &&
-          libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_get_attach_cookie, nullptr) == 1);
+  programs_->rodata->pressure_level = wanted.often_drained ? 16 << 10 : KERNEL_BUFFER_SIZE / 2;
+  programs_->rodata->any_stacks = std::any_of(rules.begin(), rules.end(), [](const syscall_rule& rule) { return rule.copy_stack; });
+  const auto& all = programs_->progs;
+  for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return}) bpf_program__set_autoload(program, wanted.syscalls);
+  for (bpf_program* program : {all.on_switch, all.on_major_fault, all.on_signal_sent, all.on_signal, all.name_address}) {
+    bpf_program__set_autoload(program, wanted.waits);
+  }
+  bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
+  bpf_program__set_autoattach(all.name_address, false);
   std::copy(rules.begin(), rules.end(), programs_->rodata->rules);
   if (tracepoints_bpf::load(programs_.get()) != 0 || tracepoints_bpf::attach(programs_.get()) != 0)
     refused(errno);
+
+  if (wanted.waits) watch_major_faults();
 
   // The kernel maps the data twice over, so that no event wraps.
   const int events = bpf_map__fd(programs_->maps.events);
@@ -49,6 +57,24 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
       SharedMapping(events, wire::kPageSize, wire::kPageSize + size_t{2} * KERNEL_BUFFER_SIZE, PROT_READ);
   data_ = producer_.as<char>() + wire::kPageSize;
   pressure_ = SharedMapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
+}
+
+// A counter on each processor, for which the program picks out the traced tasks. One that followed the tasks
+// themselves would cost a grace period to start.
+void KernelSource::watch_major_faults() {
+  perf_event_attr faults{};
+  faults.type = PERF_TYPE_SOFTWARE;
+  faults.size = sizeof faults;
+  faults.config = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
+  faults.sample_period = 1;
+  faults.disabled = 1;
+  for (int processor = 0; processor < libbpf_num_possible_cpus(); ++processor) {
+    File counter(static_cast<int>(syscall(SYS_perf_event_open, &faults, -1, processor, -1, PERF_FLAG_FD_CLOEXEC)));
+    bpf_link* link = counter ? bpf_program__attach_perf_event(programs_->progs.on_major_fault, counter.descriptor()) : nullptr;
+    if (link == nullptr) continue;  // The processor is offline, or perf is forbidden.
+    counter.release();
+    fault_counters_.push_back(std::shared_ptr<bpf_link>(link, bpf_link__destroy));
+  }
 }
 
 KernelSource::~KernelSource() = default;
@@ -60,7 +86,25 @@ void KernelSource::follow(int pidfd) {
     refused(errno);
 }
 
-void KernelSource::detach() { tracepoints_bpf::detach(programs_.get()); }
+void KernelSource::detach() {
+  tracepoints_bpf::detach(programs_.get());
+  fault_counters_.clear();
+}
+
+uint32_t KernelSource::global_id(int pidfd) const {
+  traced_task state{};
+  bpf_map_lookup_elem(bpf_map__fd(programs_->maps.tasks), &pidfd, &state);
+  return state.global_id;
+}
+
+std::string KernelSource::name_of(uint64_t address) const {
+  bpf_test_run_opts run{};
+  run.sz = sizeof run;
+  run.ctx_in = &address;
+  run.ctx_size_in = sizeof address;
+  if (bpf_prog_test_run_opts(bpf_program__fd(programs_->progs.name_address), &run) != 0) return fmt::format("{:#x}", address);
+  return programs_->bss->symbol;
+}
 
 std::shared_ptr<void> KernelSource::attach_uprobe(int pid, const File& module, uint64_t offset,
                                                   uint32_t cookie) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "support/file.h"
 #include "wire/capture.h"
@@ -17,7 +18,9 @@ class KernelSource {
  public:
   struct Wanted {
     bool syscalls;
+    bool waits;
     bool uprobes;
+    bool often_drained;  // Make agents wait early, for the sake of another buffer that fills faster.
   };
 
   // Throws Error, with the cause and the cure, if the kernel refuses.
@@ -29,6 +32,13 @@ class KernelSource {
   // Traces this process, as FIRST_TASK, from its next exec on, and all its descendants.
   void follow(int pidfd);
   void detach();
+  [[nodiscard]] const Wanted& wanted() const { return wanted_; }
+  [[nodiscard]] bool sees_major_faults() const { return !fault_counters_.empty(); }
+
+  // That process's id in the first pid namespace; 0 until it has made a system call.
+  [[nodiscard]] uint32_t global_id(int pidfd) const;
+  // The name of the kernel function at an address.
+  [[nodiscard]] std::string name_of(uint64_t address) const;
 
   // A uprobe in one process alone, for as long as the result is kept. Null if the kernel refuses.
   std::shared_ptr<void> attach_uprobe(int pid, const File& module, uint64_t offset, uint32_t cookie);
@@ -36,14 +46,15 @@ class KernelSource {
   // A map that agents read; see `pressure` in the kernel programs.
   [[nodiscard]] int pressure_descriptor() const;
 
-  // Hands over every event that was begun before this call.
+  [[nodiscard]] uint64_t end() const { return producer_.as<std::atomic<uint64_t>>()->load(std::memory_order_acquire); }
+
+  // Hands over every event that had been begun when end() returned `end`.
   template <typename Handler>
-  void drain(Handler handler) {
+  void drain(uint64_t end, Handler handler) {
     constexpr uint32_t kBusy = 1U << 31;
     constexpr uint32_t kDiscarded = 1U << 30;
     constexpr size_t kHeaderSize = 8;
     auto& consumed = *consumer_.as<std::atomic<uint64_t>>();
-    const uint64_t end = producer_.as<std::atomic<uint64_t>>()->load(std::memory_order_acquire);
     uint64_t position = consumed.load(std::memory_order_relaxed);
     while (position < end) {
       const char* record = data_ + position % KERNEL_BUFFER_SIZE;
@@ -62,7 +73,11 @@ class KernelSource {
     void operator()(tracepoints_bpf* programs) const;
   };
 
+  void watch_major_faults();
+
+  Wanted wanted_;
   std::unique_ptr<tracepoints_bpf, Destroyer> programs_;
+  std::vector<std::shared_ptr<void>> fault_counters_;
   SharedMapping consumer_;
   SharedMapping producer_;
   SharedMapping pressure_;

@@ -1,6 +1,5 @@
 #include "probes/module_planner.h"
 
-#include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -19,14 +18,6 @@ namespace {
 using elf::Symbol;
 using patcher::Action;
 using wire::Hook;
-
-std::string demangled(std::string_view symbol) {
-  std::string name(symbol);
-  if (!symbol.starts_with("_Z")) return name;
-  const std::unique_ptr<char, decltype(&std::free)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
-}
 
 // Of the names for one address, the one that a programmer would have written sorts first.
 auto preference(const Candidate& candidate) {
@@ -71,7 +62,7 @@ void ModulePlanner::choose_functions() {
   }
   for (const Symbol& symbol : symbols_) {
     if (symbol.type == Symbol::Type::data) continue;
-    std::string plain = demangled(symbol.name);
+    std::string plain = elf::demangled(symbol.name);
     const bool wanted = chosen.wants(symbol.name, plain);
     const bool ifunc = symbol.type == Symbol::Type::ifunc;
     // IFUNCs that are not wanted may still turn out to be aliases of one that is.

@@ -29,7 +29,7 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
 
 std::shared_ptr<ModulePlanner> Planners::for_vdso() {
   if (!vdso_)
-    vdso_ = std::make_shared<ModulePlanner>(elf::ElfFile::own_vdso(), ModuleNames{"linux-vdso.so.1"}, goals_);
+    vdso_ = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(elf::copy_of_own_vdso()), ModuleNames{"linux-vdso.so.1"}, goals_);
   return vdso_;
 }
 

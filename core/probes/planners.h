@@ -14,6 +14,8 @@ class Planners {
   // These throw Error if the module cannot be read.
   std::shared_ptr<ModulePlanner> for_file(const File& file, const ModuleNames& names);
   std::shared_ptr<ModulePlanner> for_vdso();
+  // The agent or an adapter, which no glob matches.
+  std::shared_ptr<ModulePlanner> for_own_file(const File& file) { return for_file(file, {""}); }
 
   // Plans the tracer's own libc, which the program is likely to load too.
   void prepare_libc();

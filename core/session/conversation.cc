@@ -88,7 +88,7 @@ std::optional<Response> Conversation::hand_over_adapter(uint64_t number) {
 }
 
 Response Conversation::meet_module(const wire::Request& request, std::string_view path, File file) {
-  const bool vdso = request.words[3] == wire::id(wire::ModuleRole::vdso);
+  const auto role = static_cast<wire::ModuleRole>(request.words[3]);
   image_ = request.words[0];
   load_bias_ = request.words[1];
   file_ = std::make_shared<File>(std::move(file));
@@ -97,7 +97,7 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   resolved_.clear();
   untouchable_.clear();
   try {
-    planner_ = planner_for(path, vdso);
+    planner_ = planner_for(path, role);
   } catch (const std::runtime_error& error) {
     return give_up(error.what());
   }
@@ -105,7 +105,8 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   if (load_bias_ + module.dynamic_section() != request.words[2])
     return give_up("its file is not the one that was loaded");
   const elf::Extent extent{load_bias_ + module.extent().start, load_bias_ + module.extent().end};
-  control_.on_module({image_, load_bias_, extent.start, extent.end}, path_ + '\0' + module.build_id());
+  control_.on_module({image_, load_bias_, extent.start, extent.end, wire::id(role)}, path_ + '\0' + module.build_id());
+  if (role == wire::ModuleRole::agent || role == wire::ModuleRole::adapter) return order(Order::done);
 
   if (planner_->interpreter() && !planner_->has_adapter()) note_missing_adapter();
   for (probes::Candidate stray : strays_) {
@@ -120,14 +121,15 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   return response;
 }
 
-std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, bool vdso) {
-  const File& file = *file_;
+std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, wire::ModuleRole role) {
+  const File& file = role == wire::ModuleRole::agent ? control_.agent : *file_;
   path_ = path;
-  if (vdso) return control_.planners.for_vdso();
+  if (role == wire::ModuleRole::vdso) return control_.planners.for_vdso();
   if (!file) throw Error("its file cannot be opened");
   path_ = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()));
   probes::ModuleNames names{std::string(base_name(path.empty() ? path_ : path)),
                             std::string(base_name(path_))};
+  if (role != wire::ModuleRole::library) return control_.planners.for_own_file(file);
   if (path.empty()) {
     names.push_back(image()->program);
     control_.images[image_].executable = path_;

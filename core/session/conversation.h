@@ -17,7 +17,7 @@ struct Control {
   File agent;
   int arena = -1;
   int kernel_pressure = -1;
-  std::function<void(std::array<uint64_t, 4> words, std::string bytes)> on_module;
+  std::function<void(std::array<uint64_t, 5> words, std::string bytes)> on_module;
 
   struct Image {
     wire::Gates gates;
@@ -49,7 +49,7 @@ class Conversation {
   std::optional<Response> hand_over_adapter(uint64_t number);
 
   Response meet_module(const wire::Request& request, std::string_view path, File file);
-  std::shared_ptr<probes::ModulePlanner> planner_for(std::string_view path, bool vdso);
+  std::shared_ptr<probes::ModulePlanner> planner_for(std::string_view path, wire::ModuleRole role);
   void note_missing_adapter() const;
   void take_resolved(std::span<const uint64_t> addresses);
   Response order_reserve();

@@ -86,11 +86,17 @@ Launcher::Launcher(const Command& command, const wire::Rendezvous& rendezvous)
   const File waiting_end(ends[0]);
   gate_ = File(ends[1], "the launcher's pipe");
   pid_ = checked(fork(), "start a process");
-  if (pid_ != 0) return;
+  if (pid_ != 0) {
+    pidfd_ = open_pidfd(pid_);
+    checked(pidfd(), "watch the program (Linux 5.3 or later is needed)");
+    return;
+  }
 
   gate_ = {};
   Outcome& outcome = *outcome_.as<Outcome>();
-  if (char go = 0; read(waiting_end.descriptor(), &go, 1) != 1) _exit(kCannotRun);
+  for (char word = 0; word != '!';) {
+    if (read(waiting_end.descriptor(), &word, 1) != 1) _exit(kCannotRun);
+  }
   if (command.account && !become(*command.account)) {
     outcome.user_error = errno;
     _exit(kCannotRun);
@@ -117,6 +123,8 @@ Launcher::Launcher(const Command& command, const wire::Rendezvous& rendezvous)
   outcome.exec_error = error;
   _exit(kCannotRun);
 }
+
+void Launcher::nudge() const { gate_.write("?"); }
 
 void Launcher::release() const { gate_.write("!"); }
 

@@ -41,6 +41,9 @@ class Launcher {
   ~Launcher() = default;
 
   [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] int pidfd() const { return pidfd_.descriptor(); }
+  // Has the process make a system call, and go on waiting.
+  void nudge() const;
   void release() const;
 
   // Call once the process has exited. Throws Error if the program never started.
@@ -56,6 +59,7 @@ class Launcher {
   SharedMapping outcome_;
   File gate_;
   pid_t pid_ = 0;
+  File pidfd_;
 };
 
 File open_pidfd(pid_t pid);

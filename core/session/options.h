@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "syscalls/table.h"
 #include "wire/adapter.h"
 
 namespace stratrace::session {
@@ -19,11 +20,16 @@ struct Options {
   bool script_layer = true;
   bool native_layer = true;
   bool syscall_layer = true;
+  bool kernel_layer = true;
+  uint32_t kernel_depth = 0;
   SyscallSource syscall_source = SyscallSource::best;
   std::vector<std::string> native_globs;
   std::vector<std::string> script_globs;
   std::vector<std::string> skip_globs;
   wire::RubyOptions ruby;
+
+  syscalls::Detail detail;
+  bool script_lines = false;
 
   std::optional<std::chrono::nanoseconds> duration;
 };

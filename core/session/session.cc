@@ -16,8 +16,8 @@
 #include "session/control_socket.h"
 #include "session/event_loop.h"
 #include "session/installation.h"
+#include "session/kernel_setup.h"
 #include "session/signal_witness.h"
-#include "syscalls/table.h"
 
 namespace stratrace::session {
 namespace {
@@ -57,9 +57,7 @@ class Run {
         control_{.goals = {selection, functions_, options.script_layer ? &adapters_ : nullptr, false, notes_},
                  .agent = File::open_for_reading(agent_path())},
         listener_(listen_for_agents(control_.settings.rendezvous)),
-        launcher_(command, control_.settings.rendezvous),
-        first_process_(open_pidfd(launcher_.pid())) {
-    checked(first_process_.descriptor(), "watch the program (Linux 5.3 or later is needed)");
+        launcher_(command, control_.settings.rendezvous) {
     prepare_tracer_process();
     configure(script_globs);
   }
@@ -70,12 +68,12 @@ class Run {
     recording::BlockEncoder encoder(output_.blocks, output_.column_size);
     write_plan(encoder, clock);
     collect::Collector collector(
-        {arena_, kernel_ ? &*kernel_ : nullptr, clock, functions_}, encoder, notes_, launcher_.pid(),
+        {arena_, kernel_->programs(), kernel_->graph(), clock, functions_}, encoder, notes_, launcher_.pid(),
         [&](uint32_t pid) { loop_.post([&, pid] { watch_process(collector, pid); }); });
     control_.on_module = [&](auto words, auto bytes) { collector.add_module(words, std::move(bytes)); };
 
     loop_.on_readable(listener_.descriptor(), [&] { return accept_agents(); });
-    loop_.on_readable(first_process_.descriptor(), [&] { return reap(collector); });
+    loop_.on_readable(launcher_.pidfd(), [&] { return reap(collector); });
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       // One that the tracer was told to ignore, as by nohup, the program ignores too.
       if (std::signal(signal, SIG_IGN) != SIG_IGN)
@@ -94,51 +92,21 @@ class Run {
  private:
   void configure(const std::string& script_globs) {
     wire::Settings& settings = control_.settings;
-    const auto rules = syscalls::capture_rules();
+    const auto rules = syscalls::capture_rules(options_.detail);
     std::copy(rules.begin(), rules.end(), settings.syscall_rules);
     script_globs.copy(settings.script_globs, sizeof settings.script_globs - 1);
     agent_path().native().copy(settings.library_path, sizeof settings.library_path - 1);
     settings.ruby = options_.ruby;
     control_.arena = arena_.descriptor();
-
-    const bool from_kernel = options_.syscall_layer && options_.syscall_source != SyscallSource::in_process;
-    const bool insisted = options_.syscall_layer && options_.syscall_source == SyscallSource::kernel;
-    try {
-      if (from_kernel || !options_.native_globs.empty())
-        load_kernel_programs({from_kernel, !options_.native_globs.empty()});
-    } catch (const Error& error) {
-      kernel_.reset();
-      if (from_kernel)
-        notes_.add(fmt::format("{} not traced: {}", insisted ? "system calls" : "kernel", error.what()));
-    }
-    syscall_source_ = !options_.syscall_layer  ? "none"
-                      : from_kernel && kernel_ ? "kernel"
-                      : insisted               ? "none"
-                                               : "inline";
-    if (syscall_source_ != "inline") return;
-    settings.inline_syscalls = control_.goals.inline_syscalls = true;
-    notes_.add(
-        "system calls were traced from inside the process, which does not show the loader's first calls or "
-        "those "
-        "of generated code; --syscalls kernel, as root, shows all");
+    settings.script_lines = options_.script_lines;
+    settings.copy_stacks = options_.detail.stacks;
+    kernel_.emplace(options_, control_, launcher_);
   }
 
-  void load_kernel_programs(kernel::KernelSource::Wanted wanted) {
-    // Meanwhile, on the other core.
-    const auto preparing = std::async(std::launch::async, [&] { control_.planners.prepare_libc(); });
-    wire::Settings& settings = control_.settings;
-    // The name is random too, and no secret.
-    const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
-    kernel_.emplace(cookie, settings.syscall_rules, wanted).follow(first_process_.descriptor());
-    settings.kernel_cookie = cookie;
-    control_.kernel_pressure = kernel_->pressure_descriptor();
-    control_.uprobes.use(*kernel_);
-  }
-
-  void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) const {
+  void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) {
     std::string plan =
-        fmt::format("version={1}{0}script={2:d}{0}native={3:d}{0}syscalls={4}", '\0', STRATRACE_VERSION,
-                    options_.script_layer, options_.native_layer, syscall_source_);
+        fmt::format("version={1}{0}script={2:d}{0}native={3:d}{0}syscalls={4}{0}kernel={5:d}{0}kernel-depth={6}", '\0', STRATRACE_VERSION,
+                    options_.script_layer, options_.native_layer, kernel_->syscall_source(), options_.kernel_layer && kernel_->programs() != nullptr, kernel_->graph() != nullptr ? options_.kernel_depth : 0);
     for (const auto& [key, values] : {std::pair("native-glob", &options_.native_globs),
                                       {"script-glob", &options_.script_globs},
                                       {"skip-glob", &options_.skip_globs}}) {
@@ -269,7 +237,7 @@ class Run {
 
   void dismiss() {
     arena_.dismiss_agents();
-    if (kernel_) kernel_->detach();
+    kernel_->stop();
   }
 
   void close_output(recording::BlockEncoder& encoder) {
@@ -295,10 +263,8 @@ class Run {
   File listener_;
   Launcher launcher_;
   SignalWitness witness_;
-  File first_process_;
   collect::SharedArena arena_;
-  std::optional<kernel::KernelSource> kernel_;
-  std::string_view syscall_source_;
+  std::optional<KernelSetup> kernel_;
   EventLoop loop_;
 
   std::optional<int> wait_status_;

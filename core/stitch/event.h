@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "wire/record.h"
 
@@ -35,11 +37,38 @@ enum class EventType : uint8_t {
   entry,
   end,
   point,  // Control passed through `function`, which is not entered by a call.
-  exec,   // `text` is the new image's arguments, separated by NULs.
+  exec,   // `text` is the new image's arguments, separated by NULs, and `arguments` may hold its entry point.
+  // `mark` says what, and `arguments` are its words. A wait comes as it ends, with its `duration`. In a live
+  // trace, one that goes on for long also comes early, with an `end` of open.
+  kernel_mark,
   lost,
   // The lane's image holds no interpreter, or its interpreter has finished starting.
   plain_program,
   script_start,
+};
+
+struct Plan {
+  uint64_t wall_clock_at_start;
+  bool has_waits;
+};
+
+// Where a system call was made from, as far as that was captured.
+struct Origin {
+  std::string file;
+  uint32_t line = 0;
+  std::vector<uint64_t> registers;        // See machine::kUnwindingRegisters.
+  std::map<uint64_t, std::string> stack;  // By address.
+  std::optional<uint64_t> image;          // Names its modules, once the agent has started.
+  uint64_t program = 0;                   // The lane of the exec that began the program.
+};
+
+struct Module {
+  uint64_t image;
+  uint64_t load_bias;
+  uint64_t start;
+  uint64_t end;
+  wire::ModuleRole role;
+  std::string path;
 };
 
 // Its spans and views are good only during the call that hands it over.
@@ -53,21 +82,29 @@ struct Event {
   const Function* function = nullptr;
 
   bool inferred = false;                // Entry: the frame was open already.
-  std::span<const uint64_t> arguments;  // Entry.
+  std::span<const uint64_t> arguments;  // Entry. A script function's may be its C stack pointer.
+  const Origin* origin = nullptr;       // A system call's entry.
   std::string_view captures;            // A system call's entry or end.
   std::string_view text;                // Also a script entry's task, if it is a step of one.
 
   End end = End::returned;
   uint64_t duration = 0;
+  uint64_t off_cpu = 0;  // How much of the duration was spent in waits.
   std::optional<uint64_t> value;
 
   uint64_t count = 0;  // Lost.
+  wire::Mark mark{};
+  const std::vector<const Function*>* kernel_stack = nullptr;  // Of a wait, innermost first; null for other marks.
+
+  // A kernel function whose exit was not seen ended at some unknown time.
+  [[nodiscard]] bool has_duration() const { return end != End::open || function->layer != Layer::kernel; }
 };
 
 class EventSink {
  public:
   virtual ~EventSink() = default;
-  virtual void begin(uint64_t /*wall_clock_at_start*/) {}
+  virtual void begin(const Plan& /*plan*/) {}
+  virtual void module(const Module& /*module*/) {}
   virtual void event(const Event& event) = 0;
   // Everything before `time` has been handed over.
   virtual void tick(uint64_t /*time*/) {}

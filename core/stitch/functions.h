@@ -19,6 +19,7 @@ class Functions {
   Functions();
 
   void define_native(const recording::Record& record);
+  void define_kernel(const recording::Record& record);
   void define_script(const recording::Record& record, ScriptIds& ids);
 
   // An id that was never defined gives a function named "?".
@@ -26,13 +27,14 @@ class Functions {
   [[nodiscard]] const Function& script(const ScriptIds& ids, uint32_t id) const {
     return look_up(ids, id, *unknown_script_);
   }
+  [[nodiscard]] const Function& kernel(uint64_t id) const { return look_up(kernel_, id, *unknown_kernel_); }
   const Function& syscall(uint32_t number);
 
   // Lives for as long as someone holds it.
   std::shared_ptr<ScriptIds> ids_of_image(uint64_t image);
 
  private:
-  static const Function& look_up(const std::vector<const Function*>& table, uint32_t id,
+  static const Function& look_up(const std::vector<const Function*>& table, uint64_t id,
                                  const Function& unknown) {
     return id < table.size() && table[id] != nullptr ? *table[id] : unknown;
   }
@@ -41,7 +43,9 @@ class Functions {
   std::deque<Function> all_;
   const Function* unknown_native_;
   const Function* unknown_script_;
+  const Function* unknown_kernel_;
   std::vector<const Function*> native_;
+  std::vector<const Function*> kernel_;
   std::vector<const Function*> syscalls_;
   // Processes that run the same code share its Functions.
   std::unordered_map<std::string, const Function*> scripts_;

@@ -14,14 +14,14 @@ bool is_native_at(const Frame& frame, uint32_t slot_tag) {
 std::vector<Frame> Lane::live_frames() const {
   std::vector<Frame> live;
   std::copy_if(frames_.begin(), frames_.end(), std::back_inserter(live),
-               [](const Frame& frame) { return !frame.ended; });
+               [](const Frame& frame) { return !frame.ended && frame.function->layer != Layer::kernel; });
   return live;
 }
 
 void Lane::push(const Moment& now, const Frame& frame, Event entry) {
   entry.function = frame.function;
   (frame.function->is_script() ? scripts_ : machines_).push_back(frames_.size());
-  frames_.push_back({frame.function, now.time, frame.position});
+  frames_.push_back({frame.function, now.time, frame.position, off_cpu});
   now.sink.event(entry);
 }
 
@@ -33,6 +33,7 @@ void Lane::pop(const Moment& now, std::string_view captures) {
   end.end = frame.end;
   end.value = frame.value;
   end.duration = now.time - frame.start;
+  end.off_cpu = std::min(off_cpu - frame.off_cpu_before, end.duration);
   end.captures = captures;
   if (frame.ended && frame.function->is_script()) --ended_scripts_;
   frames_.pop_back();
@@ -43,10 +44,11 @@ void Lane::settle(const Moment& now) {
   while (!frames_.empty() && frames_.back().ended) pop(now);
 }
 
-void Lane::enter_script(const Moment& now, const Function& function, std::string_view task) {
+void Lane::enter_script(const Moment& now, const Function& function, std::string_view task, std::span<const uint64_t> words) {
   if (ended_scripts_ != 0) flush_ended_scripts(now);
   Event entry = event(EventType::entry, now);
   entry.text = task;
+  entry.arguments = words;
   push(now, {&function, 0, {}}, entry);
 }
 
@@ -79,10 +81,11 @@ void Lane::end_script(const Moment& now, End end, const Function* function) {
 }
 
 void Lane::enter_machine(const Moment& now, const Function& function, StackPosition position,
-                         std::span<const uint64_t> arguments, std::string_view captures) {
+                         std::span<const uint64_t> arguments, std::string_view captures, const Origin* origin) {
   Event entry = event(EventType::entry, now);
   entry.arguments = arguments;
   entry.captures = captures;
+  entry.origin = origin;
   push(now, {&function, 0, position}, entry);
 }
 
@@ -105,7 +108,7 @@ void Lane::return_native(const Moment& now, uint32_t slot_tag, uint64_t value) {
   for (size_t index = machines_.size(); index-- > 0;) {
     if (!is_native_at(frames_[machines_[index]], slot_tag)) continue;
     // A system call that is still open here did return; the kernel's report of that was lost.
-    if (index + 2 == machines_.size()) abandon_syscall(now);
+    if (index + 1 != machines_.size()) abandon_syscall(now);
     end_machine_frames(index, End::returned, value);
     return settle(now);
   }
@@ -120,6 +123,8 @@ void Lane::cut_native(const Moment& now, End end) {
 }
 
 void Lane::return_syscall(const Moment& now, uint64_t value, std::string_view captures) {
+  while (end_kernel(now, End::open)) {
+  }
   for (size_t index = machines_.size(); index-- > 0;) {
     const size_t depth = machines_[index];
     if (frames_[depth].function->layer != Layer::syscall) continue;
@@ -129,7 +134,21 @@ void Lane::return_syscall(const Moment& now, uint64_t value, std::string_view ca
   }
 }
 
+void Lane::enter_kernel(const Moment& now, const Function& function) {
+  if (machines_.empty() || frames_[machines_.back()].function->layer == Layer::native) return;
+  enter_machine(now, function, frames_[machines_.back()].position, {});
+}
+
+bool Lane::end_kernel(const Moment& now, End end) {
+  if (machines_.empty() || frames_[machines_.back()].function->layer != Layer::kernel) return false;
+  end_machine_frames(machines_.size() - 1, end);
+  settle(now);
+  return true;
+}
+
 void Lane::abandon_syscall(const Moment& now) {
+  while (end_kernel(now, End::open)) {
+  }
   if (machines_.empty() || frames_[machines_.back()].function->layer != Layer::syscall) return;
   end_machine_frames(machines_.size() - 1, End::open);
   settle(now);

@@ -1,6 +1,6 @@
 // A lane: one call stack, with its script, native and system call frames in one nesting.
 //
-// Script frames and machine frames (native and system call) each end in order among themselves, but not
+// Script frames and machine frames (native, system call and kernel) each end in order among themselves, but not
 // always with respect to each other: the native function that reports a sub's end is still running when it
 // does. So a frame that ends beneath a live one is only marked, and its end is emitted once it is on top.
 #pragma once
@@ -21,6 +21,7 @@ struct Frame {
   const Function* function;
   uint64_t start;
   StackPosition position;  // Of a native frame's return slot, or a system call's stack pointer.
+  uint64_t off_cpu_before = 0;  // The lane's, at the entry.
   bool ended = false;
   End end = End::returned;
   std::optional<uint64_t> value;
@@ -41,16 +42,16 @@ class Lane {
   [[nodiscard]] Event event(EventType type, const Moment& now) const {
     return {type, now.time, now.pid, now.tid, id_, static_cast<uint32_t>(frames_.size())};
   }
-  // The frames that have not ended, outermost first.
+  // The frames that a forked child inherits, outermost first.
   [[nodiscard]] std::vector<Frame> live_frames() const;
   [[nodiscard]] bool is_empty() const { return frames_.empty(); }
 
-  void enter_script(const Moment& now, const Function& function, std::string_view task);
+  void enter_script(const Moment& now, const Function& function, std::string_view task, std::span<const uint64_t> words);
   // Null means the innermost.
   void end_script(const Moment& now, End end, const Function* function);
 
   void enter_machine(const Moment& now, const Function& function, StackPosition position,
-                     std::span<const uint64_t> arguments, std::string_view captures = {});
+                     std::span<const uint64_t> arguments, std::string_view captures = {}, const Origin* origin = nullptr);
   // Whether a return from this slot would end the frame on top.
   [[nodiscard]] bool is_on_top(uint32_t slot_tag) const;
   void return_native(const Moment& now, uint32_t slot_tag, uint64_t value);
@@ -58,6 +59,11 @@ class Lane {
   void cut_native(const Moment& now, End end);
   void return_syscall(const Moment& now, uint64_t value, std::string_view captures);
   void abandon_syscall(const Moment& now);
+
+  // Ignored outside a system call.
+  void enter_kernel(const Moment& now, const Function& function);
+  // Returns false if no kernel function is open.
+  bool end_kernel(const Moment& now, End end);
 
   // Control has reached `position` without returning: machine frames below it, to `reach` bytes, are unwound.
   void unwind_to(const Moment& now, StackPosition position, uint64_t reach);
@@ -68,6 +74,8 @@ class Lane {
 
   // Where swapcontext will resume this lane.
   uint64_t resume_address = 0;
+  // The sum of its waits.
+  uint64_t off_cpu = 0;
 
  private:
   void push(const Moment& now, const Frame& frame, Event entry);

@@ -1,5 +1,6 @@
 // The records that begin, end and switch threads, images and lanes.
 #include "stitch/stitcher.h"
+#include "wire/capture.h"
 
 namespace stratrace::stitch {
 namespace {
@@ -16,16 +17,17 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
   Event event = thread.lane->event(EventType::point, now);
   switch (record.kind) {
     case Kind::script_name: return functions_.define_script(record, *thread.script_ids);
-    case Kind::image: thread.script_ids = functions_.ids_of_image(record.word(0)); return;
+    case Kind::image:
+      thread.process->image = record.word(0);
+      thread.script_ids = functions_.ids_of_image(record.word(0));
+      return;
     case Kind::lane: return change_lane(thread, record, now);
     case Kind::stack: return change_stack(thread, record, now);
     case Kind::exec: return exec(thread, record, now);
     case Kind::thread_end: return end_thread(thread, now);
-    case Kind::agent_left: return close_process(thread.pid, now.time);
     case Kind::fork:
       if (forks_.size() == kMaxUnclaimedForks) forks_.erase(forks_.begin());
-      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids, thread.signal_stack,
-                                thread.fiber};
+      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids, thread.signal_stack, thread.fiber, thread.process->image, thread.process->program};
       return;
     case Kind::native_point: event.function = &functions_.native(record.id); break;
     case Kind::lost:
@@ -33,14 +35,7 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
       event = thread.lane->event(EventType::lost, now);
       event.count = record.word(0);
       break;
-    case Kind::mark:
-      if (record.id == wire::id(wire::Mark::task)) {
-        thread.task = record.bytes;
-        return;
-      }
-      event.type = record.id == wire::id(wire::Mark::script_start) ? EventType::script_start
-                                                                   : EventType::plain_program;
-      break;
+    case Kind::mark: return take_mark(thread, record, now);
     default: return;
   }
   sink_.event(event);
@@ -80,6 +75,17 @@ void Stitcher::change_stack(Thread& thread, const Record& record, const Moment& 
       }
       contexts[range.end] = {range, new_lane()};
       return;
+    case wire::StackChange::registers: {
+      Origin& origin = origin_of(thread);
+      origin.registers.assign(record.words.begin(), record.words.end());
+      origin.stack.clear();
+      origin.image = thread.process->image;
+      origin.program = thread.process->program;
+      return;
+    }
+    case wire::StackChange::copied:
+      if (auto& stack = origin_of(thread).stack; stack.size() < STACK_COPY_PAGES) stack[record.word(0)] = record.bytes;
+      return;
     case wire::StackChange::jumped: break;
     default: return;
   }
@@ -108,6 +114,8 @@ void Stitcher::start_thread(Thread& thread, const Record& record) {
   thread.script_ids = parent.script_ids;
   thread.signal_stack = parent.signal_stack;
   thread.fiber = parent.fiber;
+  thread.process->image = parent.image;
+  thread.process->program = parent.program;
   if (thread.fiber != 0)
     thread.lane = thread.process->fibers.try_emplace(thread.fiber, new_lane()).first->second;
   thread.lane->inherit({time_, thread.pid, thread.tid, sink_}, parent.frames);
@@ -115,6 +123,7 @@ void Stitcher::start_thread(Thread& thread, const Record& record) {
 
 void Stitcher::end_thread(Thread& thread, const Moment& now) {
   if (thread.process == nullptr) return;
+  end_wait(thread, now, End::open);
   thread.lane->close(now);
   thread.own_lane->close(now);
   if (--thread.process->threads == 0) {
@@ -134,6 +143,9 @@ void Stitcher::exec(Thread& thread, const Record& record, const Moment& now) {
   thread.fiber = 0;
   thread.signal_stack = {};
   Event event = thread.lane->event(EventType::exec, {now.time, thread.pid, thread.tid, sink_});
+  thread.process->image.reset();
+  thread.process->program = event.lane;
+  event.arguments = record.words;
   event.text = record.bytes.substr(0, record.bytes.size() - (record.bytes.ends_with('\0') ? 1 : 0));
   sink_.event(event);
 }

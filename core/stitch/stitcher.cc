@@ -1,6 +1,7 @@
 // Ordering records across threads, and the records that open and close frames.
 #include "stitch/stitcher.h"
 
+#include "support/text.h"
 #include "syscalls/captures.h"
 
 namespace stratrace::stitch {
@@ -40,9 +41,18 @@ void Stitcher::take(const recording::Block& block) {
 void Stitcher::take_global(const Record& record) {
   switch (record.kind) {
     case Kind::native_name: return functions_.define_native(record);
+    case Kind::kernel_name: return functions_.define_kernel(record);
+    case Kind::module:
+      return sink_.module({record.word(0), record.word(1), record.word(2), record.word(3), static_cast<wire::ModuleRole>(record.word(4)),
+                           std::string(record.bytes.substr(0, record.bytes.find('\0')))});
     case Kind::note: notes_.emplace_back(record.bytes); return;
-    case Kind::plan: return sink_.begin(record.word(0));
-    case Kind::watermark: release(record.time); return sink_.tick(time_ = std::max(time_, record.time));
+    case Kind::plan: {
+      const std::vector<std::string_view> settings = split(record.bytes, '\0');
+      return sink_.begin({record.word(0), std::count(settings.begin(), settings.end(), "kernel=1") != 0});
+    }
+    case Kind::watermark: release(record.time); time_ = std::max(time_, record.time);
+      if (record.id != 0) announce_long_waits();
+      return sink_.tick(time_);
     default: return;
   }
 }
@@ -101,6 +111,8 @@ void Stitcher::apply(Thread& thread, const Record& record) {
     case Kind::syscall_return:
       thread.lane->return_syscall(now, record.word(0), thread.outputs ? *thread.outputs : record.bytes);
       return thread.outputs.reset();
+    case Kind::kernel_entry: return thread.lane->enter_kernel(now, functions_.kernel(record.id));
+    case Kind::kernel_end: thread.lane->end_kernel(now, as_end(record.id)); return;
     default: return apply_rare(thread, record, now);
   }
 }
@@ -113,7 +125,7 @@ void Stitcher::enter_script(Thread& thread, const Record& record, const Moment& 
     if (next.kind != Kind::native_return || !thread.lane->is_on_top(next.id)) break;
     thread.lane->return_native(now, next.id, next.word(0));
   }
-  thread.lane->enter_script(now, functions_.script(*thread.script_ids, record.id), thread.task);
+  thread.lane->enter_script(now, functions_.script(*thread.script_ids, record.id), thread.task, record.words);
   thread.task.clear();
 }
 
@@ -143,8 +155,8 @@ void Stitcher::enter_syscall(Thread& thread, const Record& record, const Moment&
   // vfork takes its return address off the stack first.
   thread.lane->unwind_to(now, {stack_pointer - sizeof(uint64_t), on_signal_stack}, kSameStack);
   const auto enter = [&](std::string_view captures) {
-    thread.lane->enter_machine(now, functions_.syscall(record.id), {stack_pointer, on_signal_stack},
-                               arguments_of(record), captures);
+    thread.lane->enter_machine(now, functions_.syscall(record.id), {stack_pointer, on_signal_stack}, arguments_of(record), captures, thread.origin ? &*thread.origin : nullptr);
+    thread.origin.reset();
   };
 
   // What could not be read at the entry is read again at the return. If that is at hand, the entry gets it.

@@ -42,6 +42,15 @@ class Stitcher : public recording::BlockSink {
     std::map<uint64_t, LanePointer> fibers;  // By the adapter's key.
     std::map<uint64_t, Context> contexts;    // By the end of the stack.
     size_t threads = 0;
+    std::optional<uint64_t> image;
+    uint64_t program = 0;
+  };
+
+  struct Wait {
+    wire::Mark mark;
+    uint64_t start;
+    std::vector<const Function*> stack;
+    bool announced = false;
   };
 
   struct Thread {
@@ -56,6 +65,8 @@ class Stitcher : public recording::BlockSink {
     Range signal_stack;
     std::string task;
     std::optional<std::string> outputs;  // The next return's captures, less those that its entry took.
+    std::optional<Origin> origin;  // Of the next system call.
+    std::optional<Wait> wait;
     RecordQueue queue;
   };
 
@@ -64,6 +75,8 @@ class Stitcher : public recording::BlockSink {
     std::shared_ptr<ScriptIds> script_ids;
     Range signal_stack;
     uint64_t fiber;
+    std::optional<uint64_t> image;
+    uint64_t program;
   };
 
   void take_global(const recording::Record& record);
@@ -74,6 +87,11 @@ class Stitcher : public recording::BlockSink {
   void enter_script(Thread& thread, const recording::Record& record, const Moment& now);
   void enter_native(Thread& thread, const recording::Record& record, const Moment& now);
   void enter_syscall(Thread& thread, const recording::Record& record, const Moment& now);
+  void take_mark(Thread& thread, const recording::Record& record, const Moment& now);
+  static void report_wait(const Thread& thread, const Moment& now, End end);
+  static void end_wait(Thread& thread, const Moment& now, End end);
+  void announce_long_waits();
+  static Origin& origin_of(Thread& thread) { return thread.origin ? *thread.origin : thread.origin.emplace(); }
   void change_stack(Thread& thread, const recording::Record& record, const Moment& now);
   void change_lane(Thread& thread, const recording::Record& record, const Moment& now);
   void start_thread(Thread& thread, const recording::Record& record);

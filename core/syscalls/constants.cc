@@ -1,6 +1,13 @@
 #include "syscalls/constants.h"
 
+#include <asm/prctl.h>
 #include <fcntl.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/time.h>
 #include <fmt/format.h>
 #include <linux/futex.h>
 #include <netinet/in.h>
@@ -92,6 +99,27 @@ const std::map<Type, Vocabulary>& vocabularies() {
         {N(SOCK_CLOEXEC), N(SOCK_NONBLOCK)}}},
     {Type::timer_flags, any_of({N(TIMER_ABSTIME)})},
     {Type::wait_flags, any_of({N(WNOHANG), N(WUNTRACED), N(WEXITED), N(WCONTINUED), N(WNOWAIT), N(__WALL)})},
+    {Type::action_flags, any_of({{0x04000000, "SA_RESTORER"}, N(SA_ONSTACK), N(SA_RESTART), N(SA_NODEFER),
+        N(SA_RESETHAND), N(SA_SIGINFO), N(SA_NOCLDSTOP), N(SA_NOCLDWAIT)})},
+    {Type::arch_op, one_of({N(ARCH_SET_GS), N(ARCH_SET_FS), N(ARCH_GET_FS), N(ARCH_GET_GS)})},
+    {Type::epoll_flags, any_of({N(EPOLLIN), N(EPOLLPRI), N(EPOLLOUT), N(EPOLLERR), N(EPOLLHUP), N(EPOLLRDHUP),
+        N(EPOLLEXCLUSIVE), N(EPOLLONESHOT), N(EPOLLET)})},
+    {Type::file_advice, one_of({N(POSIX_FADV_NORMAL), N(POSIX_FADV_RANDOM), N(POSIX_FADV_SEQUENTIAL),
+        N(POSIX_FADV_WILLNEED), N(POSIX_FADV_DONTNEED), N(POSIX_FADV_NOREUSE)})},
+    {Type::file_kind, one_of({N(S_IFREG), N(S_IFDIR), N(S_IFLNK), N(S_IFCHR), N(S_IFBLK), N(S_IFIFO), N(S_IFSOCK)})},
+    {Type::poll_flags, any_of({N(POLLIN), N(POLLPRI), N(POLLOUT), N(POLLERR), N(POLLHUP), N(POLLNVAL), N(POLLRDHUP)})},
+    {Type::prctl_op, one_of({N(PR_SET_PDEATHSIG), N(PR_GET_DUMPABLE), N(PR_SET_DUMPABLE), N(PR_SET_KEEPCAPS),
+        N(PR_SET_NAME), N(PR_GET_NAME), N(PR_GET_SECCOMP), N(PR_SET_SECCOMP), N(PR_CAPBSET_READ), N(PR_CAPBSET_DROP),
+        N(PR_SET_CHILD_SUBREAPER), N(PR_SET_NO_NEW_PRIVS), N(PR_SET_THP_DISABLE), N(PR_CAP_AMBIENT), N(PR_SET_VMA)})},
+    {Type::random_flags, any_of({N(GRND_NONBLOCK), N(GRND_RANDOM), N(GRND_INSECURE)})},
+    {Type::remap_flags, any_of({N(MREMAP_MAYMOVE), N(MREMAP_FIXED), N(MREMAP_DONTUNMAP)})},
+    {Type::socket_option, one_of({N(SO_REUSEADDR), N(SO_TYPE), N(SO_ERROR), N(SO_BROADCAST), N(SO_SNDBUF), N(SO_RCVBUF),
+        N(SO_KEEPALIVE), N(SO_LINGER), N(SO_REUSEPORT), N(SO_PASSCRED), N(SO_PEERCRED), {SO_RCVTIMEO, "SO_RCVTIMEO"},
+        {SO_SNDTIMEO, "SO_SNDTIMEO"}, N(SO_ACCEPTCONN)})},
+    {Type::tcp_option, one_of({N(TCP_NODELAY), N(TCP_CORK), N(TCP_KEEPIDLE), N(TCP_KEEPINTVL), N(TCP_KEEPCNT),
+        N(TCP_DEFER_ACCEPT), N(TCP_INFO), N(TCP_QUICKACK), N(TCP_USER_TIMEOUT), N(TCP_FASTOPEN)})},
+    {Type::timer, one_of({N(ITIMER_REAL), N(ITIMER_VIRTUAL), N(ITIMER_PROF)})},
+    {Type::usage_of, one_of({N(RUSAGE_SELF), N(RUSAGE_CHILDREN), N(RUSAGE_THREAD)})},
     {Type::whence, one_of({N(SEEK_SET), N(SEEK_CUR), N(SEEK_END), N(SEEK_DATA), N(SEEK_HOLE)})},
   };
   return all;

@@ -22,8 +22,10 @@ struct Value {
 std::vector<Value> decode_arguments(uint32_t number, std::span<const uint64_t> arguments,
                                     std::string_view captures);
 
-// What was captured at the return: memory that the call filled in, or that could not be read at its entry.
-std::vector<Value> decode_outputs(uint32_t number, int64_t result, std::string_view captures);
+// Those of a return's captures that mean something: memory that the call filled in, or that could not be read
+// at its entry.
+std::string outputs_of(uint32_t number, int64_t result, std::string_view captures);
+std::vector<Value> decode_captures(uint32_t number, std::string_view captures);
 
 // The errno of a failed call, or 0.
 int error_of(int64_t result);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "wire/capture.h"
 
@@ -31,6 +32,30 @@ enum class Type : uint8_t {
   sockaddr_out,  // The next argument points to its length.
   fd_pair_out,
   status_out,
+  // Memory that is captured only when detail is asked for
+  action,
+  action_out,
+  clone_arguments,
+  data,      // Its length is the next argument.
+  data_out,  // Its length is the result.
+  epoll_event,
+  epoll_events_out,
+  int_in,
+  int_out,
+  limit,
+  limit_out,
+  message,
+  message_out,
+  names_out,
+  path_out,
+  polls,
+  signals,
+  signals_out,
+  stat_out,
+  statx_out,
+  timespec_out,
+  vector,
+  vector_out,
   // One of a set of constants, or a combination of flags; see constants.cc.
   access,
   advice,
@@ -56,6 +81,19 @@ enum class Type : uint8_t {
   timer_flags,
   wait_flags,
   whence,
+  action_flags,
+  arch_op,
+  epoll_flags,
+  file_advice,
+  file_kind,
+  poll_flags,
+  prctl_op,
+  random_flags,
+  remap_flags,
+  socket_option,
+  tcp_option,
+  timer,
+  usage_of,
 };
 
 struct Syscall {
@@ -69,7 +107,21 @@ struct Syscall {
 const Syscall* find(uint32_t number);
 std::string name_of(uint32_t number);
 
+// Null if the name is not known.
+const Syscall* find(std::string_view name);
+
+// What to capture beyond paths, addresses and times.
+struct Detail {
+  bool contents = false;  // Buffers and structures.
+  bool stacks = false;
+  std::vector<uint32_t> only;  // If not empty, these calls alone.
+};
+
+// How much of a buffer, and of an array.
+inline constexpr size_t kShownBytes = 32;
+inline constexpr size_t kShownItems = 8;
+
 // The capture plan for both sources of system calls.
-std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules();
+std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules(const Detail& detail);
 
 }  // namespace stratrace::syscalls

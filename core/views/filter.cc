@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "views/values.h"
 #include "wire/glob.h"
 
 namespace stratrace::views {
@@ -34,6 +35,10 @@ Filter::Verdict Filter::judge(const stitch::Function& function) {
   return verdict;
 }
 
+bool Filter::is_hidden(std::string_view mark) const {
+  return std::any_of(options_.hide.begin(), options_.hide.end(), [&](const std::string& glob) { return wire::glob_matches(glob, mark); });
+}
+
 void Filter::event(const Event& event) {
   if (event.type == EventType::plain_program || event.type == EventType::script_start)
     return next_.event(event);
@@ -44,8 +49,9 @@ void Filter::event(const Event& event) {
     leave(lane, event);
   } else {
     const bool under = options_.under.empty() || (!lane.frames.empty() && lane.frames.back().under);
-    const bool hidden =
-        event.type == EventType::point && (options_.slower_than != 0 || judge(*event.function).hidden);
+    const bool hidden = (event.type != EventType::exec && event.duration < options_.slower_than) ||
+                        (event.type == EventType::point && judge(*event.function).hidden) ||
+                        (event.type == EventType::kernel_mark && is_hidden(details_of(event).name));
     // What was lost might have passed.
     if (event.type == EventType::lost || (under && !hidden && lane.kept < options_.depth)) {
       pass(event, lane.kept - lane.held.size());
@@ -92,6 +98,7 @@ void Filter::release_slow(Lane& lane, uint64_t now) {
     held.entry.arguments = held.arguments;
     held.entry.captures = held.captures;
     held.entry.text = held.text;
+    held.entry.origin = nullptr;
     pass(held.entry, lane.kept - lane.held.size() + count);
   }
   lane.held.erase(lane.held.begin(), lane.held.begin() + static_cast<ptrdiff_t>(count));

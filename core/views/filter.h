@@ -26,7 +26,7 @@ class Filter : public stitch::EventSink {
  public:
   Filter(FilterOptions options, stitch::EventSink& next) : options_(std::move(options)), next_(next) {}
 
-  void begin(uint64_t wall_clock_at_start) override { next_.begin(wall_clock_at_start); }
+  void begin(const stitch::Plan& plan) override { next_.begin(plan); }
   void event(const stitch::Event& event) override;
   void tick(uint64_t time) override;
   void finish() override { next_.finish(); }
@@ -61,6 +61,7 @@ class Filter : public stitch::EventSink {
   void leave(Lane& lane, const stitch::Event& event);
   void release_slow(Lane& lane, uint64_t now);
   void pass(stitch::Event event, uint32_t depth);
+  [[nodiscard]] bool is_hidden(std::string_view mark) const;
   Verdict judge(const stitch::Function& function);
 
   FilterOptions options_;

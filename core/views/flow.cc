@@ -65,7 +65,9 @@ void Flow::fold(const Event& script_start) {
   fmt::memory_buffer duration;
   append_duration(duration, script_start.time - lane.exec.time);
   fmt::memory_buffer text;
-  lines_.remark(text, lane.exec,
+  Event place = lane.exec;
+  place.type = EventType::script_start;
+  lines_.remark(text, place,
                 fmt::format("interpreter start-up: {} events in {} (--startup shows them)", folded,
                             fmt::to_string(duration)));
   held_[lane.placeholder - released_] = fmt::to_string(text);

@@ -12,7 +12,7 @@ class Flow : public stitch::EventSink {
  public:
   Flow(File file, FlowStyle style, bool fold_startup, bool live);
 
-  void begin(uint64_t wall_clock_at_start) override { lines_.set_wall_clock(wall_clock_at_start); }
+  void begin(const stitch::Plan& plan) override { lines_.set_wall_clock(plan.wall_clock_at_start); }
   void event(const stitch::Event& event) override;
   void tick(uint64_t time) override;
   void finish() override;

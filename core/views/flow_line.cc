@@ -28,21 +28,16 @@ std::string_view colour_of(Layer layer) {
   }
 }
 
-void append_values(fmt::memory_buffer& out, const std::vector<Value>& values) {
-  for (const Value& value : values) {
-    if (&value != values.data()) append(out, ", ");
-    append(out, value.form == Value::Form::string ? in_quotes(value.text) : value.text);
-  }
-}
-
-void append_result(fmt::memory_buffer& out, const Event& event) {
-  const Result result = result_of(event);
-  if (!result.value) return;
-  append(out, " = ");
-  append(out, result.value->text);
-  if (!result.error.empty()) append(out, " " + result.error);
-  if (!result.outputs.empty()) append(out, " ");
-  append_values(out, result.outputs);
+std::string mark_text(const Event& event) {
+  constexpr size_t kShownFunctions = 4;
+  if (event.kernel_stack == nullptr) return details_of(event).text;
+  fmt::memory_buffer text;
+  append(text, details_of(event).text + " ");
+  append_duration(text, event.duration);
+  if (event.end == wire::End::open) append(text, " so far");
+  const std::vector<const stitch::Function*>& stack = *event.kernel_stack;
+  for (size_t i = 0; i < std::min(stack.size(), kShownFunctions); ++i) append(text, (i == 0 ? " in " : " < ") + printable(stack[i]->name));
+  return fmt::to_string(text);
 }
 
 std::string command_text(std::string_view arguments) {
@@ -116,7 +111,11 @@ void FlowLines::end_line(fmt::memory_buffer& out) const {
 }
 
 void FlowLines::remark(fmt::memory_buffer& out, const Event& event, std::string_view text) {
-  begin_line(out, event, kNoLayer, event.type == EventType::lost ? "\x1b[31m" : "\x1b[2m");
+  if (event.type == EventType::kernel_mark || event.type == EventType::exec) {
+    begin_line(out, event, "kernel   ", colour_of(Layer::kernel));
+  } else {
+    begin_line(out, event, kNoLayer, event.type == EventType::lost ? "\x1b[31m" : "\x1b[2m");
+  }
   append(out, "| ");
   append(out, text);
   end_line(out);
@@ -126,6 +125,7 @@ void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
   if (event.type == EventType::exec) return remark(out, event, command_text(event.text));
   if (event.type == EventType::lost)
     return remark(out, event, fmt::format("{} events lost here", event.count));
+  if (event.type == EventType::kernel_mark) return remark(out, event, mark_text(event));
   if (event.function == nullptr) return;
 
   const stitch::Function& function = *event.function;
@@ -140,16 +140,18 @@ void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
     // Registers that may not be arguments at all would mislead.
     if (!event.inferred && (syscall || !function.signature.empty())) {
       out.push_back('(');
-      append_values(out, arguments_of(event));
+      append(out, listed(arguments_of(event)));
       out.push_back(')');
     }
     append(out, label.place);
     if (!event.text.empty()) append(out, "  [task " + printable(event.text) + "]");
     if (event.inferred) append(out, "  [inferred]");
   } else if (event.type == EventType::end) {
-    if (event.value) append_result(out, event);
-    append(out, "  ");
-    append_duration(out, event.duration);
+    if (event.value) append(out, text_of(result_of(event)));
+    if (event.has_duration()) {
+      append(out, "  ");
+      append_duration(out, event.duration);
+    }
     if (event.end != wire::End::returned) fmt::format_to(fmt::appender(out), "  [{}]", name_of(event.end));
   }
   end_line(out);

@@ -44,14 +44,30 @@ std::vector<Value> strings(const std::vector<std::string_view>& parts) {
 }
 
 void append_end(fmt::memory_buffer& out, const Event& event) {
-  fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"end":"{}","duration":{})"), name_of(event.end),
-                 event.duration);
+  fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"end":"{}")"), name_of(event.end));
+  if (event.has_duration()) fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"duration":{})"), event.duration);
+  if (event.has_duration() && event.off_cpu != 0) fmt::format_to(fmt::appender(out), R"(,"off_cpu":{})", event.off_cpu);
   const Result result = result_of(event);
   if (!result.value) return;
   append(out, R"(,"value":)");
   append_value(out, *result.value);
   if (!result.error.empty()) append(out, R"(,"errno":)" + json_string(result.error));
   if (!result.outputs.empty()) append_list(out, "outputs", result.outputs);
+}
+
+void append_kernel_mark(fmt::memory_buffer& out, const Event& event) {
+  const MarkDetails details = details_of(event);
+  fmt::format_to(fmt::appender(out), R"(,"layer":"kernel","name":"{}")", details.name);
+  for (const auto& [key, value] : details.fields) {
+    fmt::format_to(fmt::appender(out), R"(,"{}":)", key);
+    append_value(out, value);
+  }
+  if (event.kernel_stack == nullptr) return;
+  fmt::format_to(fmt::appender(out), R"(,"duration":{})", event.duration);
+  if (event.end == wire::End::open) append(out, R"(,"end":"open")");
+  std::vector<std::string_view> stack;
+  for (const stitch::Function* function : *event.kernel_stack) stack.push_back(function->name);
+  if (!stack.empty()) append_list(out, "stack", strings(stack));
 }
 
 }  // namespace
@@ -82,6 +98,8 @@ void JsonLines::event(const Event& event) {
                  event.time, event.pid, event.tid, event.lane, event.depth);
   if (event.type == EventType::lost) {
     fmt::format_to(fmt::appender(out), R"(,"count":{})", event.count);
+  } else if (event.type == EventType::kernel_mark) {
+    append_kernel_mark(out, event);
   } else if (event.type == EventType::exec) {
     append(out, R"(,"layer":"kernel","name":"exec")");
     append_list(out, "args", strings(split(event.text, '\0')));
@@ -93,7 +111,7 @@ void JsonLines::event(const Event& event) {
       append(out, fields.at_entry);
       if (event.inferred) append(out, R"(,"inferred":true)");
       if (!event.text.empty()) append(out, R"(,"task":)" + json_string(event.text));
-      if (!event.inferred && !event.function->is_script()) append_list(out, "args", arguments_of(event));
+      if (const auto layer = event.function->layer; !event.inferred && (layer == wire::Layer::native || layer == wire::Layer::syscall)) append_list(out, "args", arguments_of(event));
     }
   }
   append(out, "}\n");

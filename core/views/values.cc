@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "support/text.h"
 #include "syscalls/constants.h"
+#include "syscalls/memory.h"
 #include "wire/signature.h"
 
 namespace stratrace::views {
@@ -77,7 +79,51 @@ Result result_of(const stitch::Event& end) {
   const int error = syscalls::error_of(result);
   return {error != 0 ? number<int64_t>(-1) : syscalls::decode_result(function.number, result),
           error != 0 ? syscalls::errno_name(error) : "",
-          syscalls::decode_outputs(function.number, result, end.captures)};
+          syscalls::decode_captures(function.number, syscalls::outputs_of(function.number, result, end.captures))};
+}
+
+MarkDetails details_of(const stitch::Event& mark) {
+  const auto word = [&](size_t index) { return index < mark.arguments.size() ? mark.arguments[index] : 0; };
+  switch (mark.mark) {
+    case wire::Mark::asleep: return {"asleep", "asleep", {}};
+    case wire::Mark::preempted: return {"preempted", "preempted", {}};
+    case wire::Mark::waiting_for_tracer: return {"waiting for the tracer", "waiting for the tracer", {}};
+    case wire::Mark::major_fault:
+      return {"major fault", "major page fault at " + address(word(0)).text, {{"address", address(word(0))}}};
+    case wire::Mark::child:
+      if (word(0) == word(1)) return {"fork", fmt::format("forked process {}", word(0)), {{"child", number<uint32_t>(word(0))}}};
+      return {"thread", fmt::format("started thread {}", word(1)), {{"child", number<uint32_t>(word(1))}}};
+    case wire::Mark::exit: {
+      const std::string status = syscalls::status_text(static_cast<int>(word(0)));
+      return {"exit", status, {{"status", {Value::Form::symbol, status}}}};
+    }
+    default: break;
+  }
+  MarkDetails signal{"signal", {}, {}};
+  syscalls::append_signal(signal.text, static_cast<int>(word(0)));
+  signal.fields.push_back({"signal", {Value::Form::symbol, signal.text}});
+  if (word(1) != 0) signal.fields.emplace_back("sender", number<uint32_t>(word(1)));
+  if (word(2) != 0) signal.fields.emplace_back("address", address(word(2)));
+  signal.text = "signal " + signal.text + (word(1) != 0 ? fmt::format(" from process {}", word(1)) : "") +
+                (word(2) != 0 ? ", at " + address(word(2)).text : "");
+  return signal;
+}
+
+std::string listed(const std::vector<Value>& values) {
+  std::string text;
+  for (const Value& value : values) {
+    if (&value != values.data()) text += ", ";
+    text += value.form == Value::Form::string ? in_quotes(value.text) : value.text;
+  }
+  return text;
+}
+
+std::string text_of(const Result& result) {
+  if (!result.value) return {};
+  std::string text = " = " + result.value->text;
+  if (!result.error.empty()) text += " " + result.error;
+  if (!result.outputs.empty()) text += " " + listed(result.outputs);
+  return text;
 }
 
 std::string_view name_of(wire::Layer layer) {

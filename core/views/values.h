@@ -21,6 +21,19 @@ struct Result {
 };
 Result result_of(const stitch::Event& end);
 
+// A kernel mark, in words and as named fields.
+struct MarkDetails {
+  std::string_view name;
+  std::string text;
+  std::vector<std::pair<std::string_view, Value>> fields;
+};
+MarkDetails details_of(const stitch::Event& mark);
+
+// Strings are quoted, and values separated by commas.
+std::string listed(const std::vector<Value>& values);
+// " = -1 ENOENT", or nothing if there is no value.
+std::string text_of(const Result& result);
+
 std::string_view name_of(wire::Layer layer);
 std::string_view name_of(wire::End end);
 

@@ -26,6 +26,13 @@ struct RubyOptions {
   bool operators = false;
 };
 
+// A line of a script. Its file is `file`, or if that is empty the file of `function`.
+struct ScriptLine {
+  uint32_t line = 0;  // 0 if the thread is not running the script.
+  std::string_view file;
+  FunctionId function = kNotTraced;
+};
+
 struct AgentApi {
   // These are the hot path: no lock, no system call, and safe in a signal handler.
   void (*enter)(FunctionId function);
@@ -43,6 +50,9 @@ struct AgentApi {
   void (*quietly)(void (*work)(void*), void* argument);
   // Runs `work` on the stack that ends at `top`.
   void (*on_stack)(void (*work)(void*), void* argument, void* top);
+  // Gives the agent a way to ask where the calling thread is. It may ask at any system call, so `locate` must
+  // neither allocate nor need the interpreter's lock.
+  void (*set_locator)(Layer layer, ScriptLine (*locate)());
 
   RubyOptions ruby;
 };

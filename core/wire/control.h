@@ -48,7 +48,6 @@ enum class Ask : uint32_t {
   failed,     // words: an adapter's number. payload: why it could not be loaded.
 };
 
-enum class ModuleRole : uint32_t { library, vdso };
 
 // What the tracer wants next for the module under discussion.
 enum class Order : uint32_t {
@@ -121,6 +120,8 @@ struct Settings {
   uint32_t pid;
   bool use_tsc;
   bool inline_syscalls;
+  bool script_lines;  // Say where the script is at each system call.
+  bool copy_stacks;
   RubyOptions ruby;
   char library_path[1024];
   // NUL-terminated globs, each led by '+' (trace) or '-' (skip); an empty string ends the list.

@@ -3,27 +3,35 @@
 
 #include <linux/types.h>
 
-/* A system call is the agent's own, and is not reported, when r12 holds its return address xor this. A
- * signal handler inherits registers but not the address, so it cannot pass for the agent. */
+/* A system call is the agent's own, and is not reported, when r12 holds its return address xor this. A signal
+ * handler inherits registers but not the address, so it cannot pass for the agent. */
 #define OWN_SYSCALL_MARK 0x5354524154524143ULL
 
-/* The agent's own getpid(cookie, slot number, slot address) tells the kernel which ring is the thread's. */
-#define ANNOUNCE_SYSCALL 39
-
 #define UNKNOWN_POSITION (~0ULL)
+#define SAME_POSITION (~0ULL - 1) /* The thread has not run since its last event. */
 
 enum kernel_event_type {
   KERNEL_SYSCALL_ENTRY,  /* words: stack pointer, arguments */
   KERNEL_SYSCALL_RETURN, /* words: result */
-  KERNEL_ANNOUNCE,       /* words: slot */
-  KERNEL_FORK,           /* words: the child's task, pid and tid */
-  KERNEL_EXEC,           /* one capture: the arguments */
-  KERNEL_EXIT,
-  KERNEL_UPROBE, /* number: the uprobe's cookie. words: stack pointer, six arguments */
+  /* The agent's own wait4(its thread id, slot address, WNOHANG, cookie, slot number) says which ring is the
+   * thread's. That call has a tracepoint to itself, so hearing it slows no other. words: slot number */
+  KERNEL_ANNOUNCE,
+  KERNEL_FORK,               /* words: the child's task, pid, tid, and tid in the first pid namespace */
+  KERNEL_EXEC,               /* words: entry point, tid in the first pid namespace. One capture: the arguments */
+  KERNEL_EXIT,               /* words: wait status */
+  KERNEL_UPROBE,             /* number: the uprobe's cookie. words: stack pointer, six arguments */
+  KERNEL_ASLEEP,             /* One capture: the kernel's stack */
+  KERNEL_PREEMPTED,
+  KERNEL_WAITING_FOR_TRACER,
+  KERNEL_AWAKE,
+  KERNEL_MAJOR_FAULT,        /* words: address */
+  KERNEL_SIGNAL,             /* words: number, sender's pid or 0, faulting address or 0 */
+  KERNEL_REGISTERS,          /* words: see StackChange::registers */
+  KERNEL_STACK_PAGE,         /* words: address. One capture: the page */
 };
 
 /* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and
- * followed by CAPTURES_PER_CALL areas, each a capture_header and `capture_room` bytes. */
+ * followed by `capture_count` areas, each a capture_header and `capture_room` bytes. */
 struct kernel_event {
   __u64 time;     /* CLOCK_MONOTONIC */
   __u64 position; /* The head of the thread's ring when the event fired. */
@@ -32,10 +40,11 @@ struct kernel_event {
   __u32 number;
   __u16 capture_room;
   __u8 type;
-  __u8 word_count;
+  __u8 word_count : 4;
+  __u8 capture_count : 4;
 };
 
-enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_MAX_WORDS = 7, NO_CAPTURE = 0xff, FIRST_TASK = 1 };
+enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_MAX_WORDS = 8, NO_CAPTURE = 0xff, FIRST_TASK = 1 };
 
 /* Kept for each traced task. Having one is what makes a task traced. */
 struct traced_task {
@@ -43,7 +52,11 @@ struct traced_task {
   __u32 task;
   __u32 lost;
   __u32 namespace_level; /* 1 + the level of the tracer's pid namespace; 0 until the first exec. */
+  __u32 global_id; /* In the first pid namespace; set only until the first exec. */
+  __u32 sender;          /* Of the last signal sent to it, which is `sent_signal`. */
   __u16 number;
+  __u8 sent_signal;
   __u8 in_syscall; /* The entry was reported, so the return will be. */
   __u8 reread;     /* A capture failed at entry, as it does on a page not yet touched. */
+  __u8 waiting;    /* Leaving the CPU was reported, so coming back will be. */
 };

@@ -18,7 +18,7 @@
 namespace stratrace::wire {
 
 enum class Kind : uint8_t {
-  // id: script function.
+  // id: script function. words: the C stack pointer, if stacks are being copied.
   script_entry = 1,
   // id: script function, or 0 for the innermost. words: End, unless it returned. Script frames inside the one
   // named end with it; if none is named so, nothing ends.
@@ -43,12 +43,14 @@ enum class Kind : uint8_t {
   stack = 11,
   // The thread is forking; the child's thread_start names the same token. words: token.
   fork = 12,
-  // id: Mark. bytes: text.
+  // id: Mark.
   mark = 13,
   // id: Loss. words: count.
   lost = 14,
-  // The agent has turned itself off in this process, so the frames it opened will not be seen to end.
-  agent_left = 15,
+  // id: kernel function.
+  kernel_entry = 15,
+  // id: End. Ends the innermost kernel function.
+  kernel_end = 19,
 
   // From the agent to the collector; never in a recording.
   clock = 16,   // words: high half of the clock.
@@ -59,13 +61,14 @@ enum class Kind : uint8_t {
   select = 20,        // Following records belong to this thread. words: thread number.
   thread_start = 21,  // words: pid, tid, fork token or 0.
   thread_end = 22,
-  exec = 23,         // bytes: the arguments, NUL-separated. Without BPF, it comes from the agent.
+  exec = 23,         // words: entry point. bytes: the arguments, NUL-separated. Without BPF, the agent writes it.
   image = 24,        // The thread's script ids are those of this image. words: image number.
-  module = 25,       // words: image number, load bias, start, end. bytes: path, NUL, build id.
+  module = 25,       // words: image number, load bias, start, end, ModuleRole. bytes: path, NUL, build id.
   native_name = 26,  // id: native function. words: NativeTraits. bytes: name, module, signature, aliases.
   note = 27,         // bytes: one thing that the run could not see.
-  watermark = 28,    // No later record has an earlier time.
+  watermark = 28,    // No later record has an earlier time. id: 1 if someone is watching.
   plan = 29,         // words: wall clock at time 0. bytes: NUL-separated `key=value` settings.
+  kernel_name = 30,  // id: kernel function. bytes: its name.
 };
 
 enum class Layer : uint8_t { perl, python, ruby, native, syscall, kernel };
@@ -77,15 +80,33 @@ enum class StackChange : uint8_t {
   suspended,     // swapcontext. words: the stack pointer at which this lane will resume.
   context_made,  // makecontext. words: start and end of its stack.
   signal_stack,  // sigaltstack. words: start and end.
+  registers,     // A copy of the stack follows, for the next system call. words: machine::kUnwindingRegisters.
+  copied,        // words: address. bytes: that part of the stack.
 };
 
 enum class Mark : uint8_t {
   plain_program,  // The image holds no interpreter, so it has no start-up to fold.
   script_start,   // The interpreter's own start-up is over.
-  task,           // The next script entry is a step of the named task.
+  task,           // The next script entry is a step of the task that the bytes name.
+  agent_left,     // The agent has turned itself off in this process, so its frames will not be seen to end.
+  // Where the script is, for the next system call. words: line; a script function whose file it is, or else 0.
+  // bytes: the file.
+  script_line,
+
+  // From the kernel. A wait runs from one of the first three to `awake`.
+  asleep,  // words: the kernel functions that it sleeps in, innermost first.
+  preempted,
+  waiting_for_tracer,
+  awake,
+  major_fault,  // words: address.
+  signal,       // words: number, sender's pid or 0, faulting address or 0.
+  child,        // words: pid, tid.
+  exit,         // words: wait status.
 };
 
-enum class Loss : uint8_t { kernel_buffer_full, ring_damaged, no_stub, script_too_deep };
+enum class Loss : uint8_t { kernel_buffer_full, ring_damaged, no_stub, script_too_deep, ftrace_buffer_full };
+
+enum class ModuleRole : uint8_t { library, vdso, agent, adapter };
 
 enum class Unseen : uint8_t {
   static_program,

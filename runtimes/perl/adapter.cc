@@ -131,7 +131,7 @@ OP* sort_list(pTHX) {
 
 // Sort subs and MULTICALL callbacks share one context for all their calls, and pass through no entersub. But
 // each call starts a run loop at the sub's first op.
-int run_loop(pTHX) {
+int run_ops(pTHX) {
   note_script_start();
   catch_up_with_loading(aTHX);
   const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
@@ -140,6 +140,23 @@ int run_loop(pTHX) {
   if (!callback) return real_run_loop(aTHX);
   bracket(aTHX_ id_of(aTHX_ context->blk_sub.cv), [&] { real_run_loop(aTHX); });
   return 0;
+}
+
+// Null before the thread has an interpreter, and once that is being destroyed.
+__thread COP* const* current_statement;
+
+int run_loop(pTHX) {
+  // A thread that joins another runs that one's destructors.
+  COP* const* outer = std::exchange(current_statement, &PL_curcop);
+  run_ops(aTHX);
+  current_statement = outer;
+  return 0;
+}
+
+wire::ScriptLine locate() {
+  const COP* statement = current_statement != nullptr ? *current_statement : nullptr;
+  if (statement == nullptr || CopFILE(statement) == nullptr) return {};
+  return {CopLINE(statement), CopFILE(statement)};
 }
 
 // Called as each interpreter starts to parse. One cloned for a thread inherits all this.
@@ -153,6 +170,11 @@ void start([[maybe_unused]] void* interpreter) {
     for (const auto& [op, wrapper] : wrappers) real_op[op] = std::exchange(PL_ppaddr[op], wrapper);
   }
   if (PL_runops == real_run_loop) PL_runops = run_loop;
+  current_statement = &PL_curcop;
+  call_atexit([](pTHX_ void* /*unused*/) {
+    if (current_statement == &PL_curcop) current_statement = nullptr;
+  }, nullptr);
+  agent.set_locator(wire::Layer::perl, locate);
 }
 
 }  // namespace

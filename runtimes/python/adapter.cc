@@ -9,6 +9,13 @@ namespace {
 
 enum class Stage : uint8_t { waiting, tracing, over } stage;
 
+wire::ScriptLine locate() {
+  const PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
+  const Running running = thread != nullptr ? running_in(thread) : Running();
+  if (running.line <= 0) return {};
+  return {static_cast<uint32_t>(running.line), {}, known_info_of(running.code).id()};
+}
+
 void start_tracing() {
   stage = Stage::over;
   code_extra_index = claim_code_extra();
@@ -16,6 +23,7 @@ void start_tracing() {
   PyErr_Clear();
   if (code_extra_index >= 0 && start_events()) {
     stage = Stage::tracing;
+    agent.set_locator(wire::Layer::python, locate);
   } else {
     agent.unseen("script layer not traced: Python had no hook to spare; run it without other profilers");
   }

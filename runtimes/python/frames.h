@@ -22,12 +22,17 @@ inline Py_ssize_t code_extra_index = -1;
 
 CodeInfo learn_code(PyCodeObject* code);
 
-inline CodeInfo info_of(PyCodeObject* code) {
+// All zero if the code has not been met.
+inline CodeInfo known_info_of(const PyCodeObject* code) {
   const auto* extras = static_cast<const CodeExtras*>(code->co_extra);
-  if (extras != nullptr && code_extra_index < extras->size) [[likely]] {
-    const void* const* values = extras->values;
-    if (const auto bits = reinterpret_cast<uintptr_t>(values[code_extra_index])) return {bits};
-  }
+  if (extras == nullptr || code_extra_index >= extras->size) return {0};
+  const void* const* values = extras->values;
+  return {reinterpret_cast<uintptr_t>(values[code_extra_index])};
+}
+
+inline CodeInfo info_of(PyCodeObject* code) {
+  const CodeInfo info = known_info_of(code);
+  if (info.bits != 0) [[likely]] return info;
   return learn_code(code);
 }
 

@@ -75,6 +75,37 @@ inline bool is_suspended(const Frame* frame) { return frame->f_stacktop != nullp
 #endif
 #endif
 
+struct Running {
+  PyCodeObject* code = nullptr;
+  int line = 0;
+};
+
+// What a thread is running. This touches only the thread's own frames, and so needs no GIL.
+inline Running running_in(const PyThreadState* thread) {
+#if PY_MINOR_VERSION >= 11
+#if PY_MINOR_VERSION >= 13
+  _PyInterpreterFrame* frame = thread->current_frame;
+#else
+  _PyInterpreterFrame* frame = thread->cframe->current_frame;
+#endif
+#if PY_MINOR_VERSION == 11
+  if (frame == nullptr) return {};
+  return {frame->f_code, PyCode_Addr2Line(frame->f_code, _PyInterpreterFrame_LASTI(frame) * sizeof(_Py_CODEUNIT))};
+#else
+  // A frame starts with its code, which may be tagged, and its caller. The interpreter's own frames have no code.
+  for (; frame != nullptr; frame = reinterpret_cast<_PyInterpreterFrame**>(frame)[1]) {
+    auto* code = reinterpret_cast<PyObject*>(*reinterpret_cast<uintptr_t*>(frame) & ~uintptr_t{7});
+    if (code != nullptr && PyCode_Check(code) && reinterpret_cast<PyCodeObject*>(code)->co_extra != nullptr) {
+      return {reinterpret_cast<PyCodeObject*>(code), PyUnstable_InterpreterFrame_GetLine(frame)};
+    }
+  }
+  return {};
+#endif
+#else
+  return thread->frame == nullptr ? Running() : Running{thread->frame->f_code, PyFrame_GetLineNumber(thread->frame)};
+#endif
+}
+
 // Owns one reference. Null stands for a failure, and passes through every method.
 class Object {
  public:

@@ -75,6 +75,22 @@ void on_collection(VALUE /*data*/, Event* event) {
   leave(End::returned, collection);
 }
 
+bool exiting;
+
+wire::ScriptLine locate() {
+  if (current_context == nullptr || exiting || rb_during_gc() != 0) return {};
+  // C methods have no line.
+  constexpr int kFrames = 8;
+  VALUE frames[kFrames];
+  int lines[kFrames];
+  const int count = rb_profile_frames(0, kFrames, frames, lines);
+  for (int i = 0; i < count; ++i) {
+    const std::string_view file = lines[i] > 0 ? text_of(rb_profile_frame_path(frames[i])) : "";
+    if (!file.empty() && !file.starts_with("<internal:")) return {static_cast<uint32_t>(lines[i]), file};
+  }
+  return {};
+}
+
 void add_hook(void (*hook)(VALUE, Event*), rb_event_flag_t events) {
   rb_add_event_hook2(
       std::bit_cast<rb_event_hook_func_t>(hook), events, Qnil,
@@ -94,6 +110,8 @@ bool add_c_events_in_place(rb_event_flag_t events) {
 
 void start(void* /*argument_count*/) {
   watch_collections();
+  agent.set_locator(wire::Layer::ruby, locate);
+  rb_set_end_proc([](VALUE) { exiting = true; }, Qnil);  // Being the first, it runs last.
   collection = agent.define(wire::Layer::ruby, kGarbageCollection, "", 0);
   const rb_event_flag_t collection_events =
       collection == kNotTraced ? 0 : RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT;

@@ -31,6 +31,18 @@ static __always_inline void read_call_words(const struct pt_regs* regs, __u64* w
   words[4] = regs->cx;
 }
 
+/* In the order of machine::kUnwindingRegisters. */
+static __always_inline void read_unwinding_registers(const struct pt_regs* regs, __u64* words) {
+  words[0] = regs->ip;
+  words[1] = regs->sp;
+  words[2] = regs->bp;
+  words[3] = regs->bx;
+  words[4] = regs->r12;
+  words[5] = regs->r13;
+  words[6] = regs->r14;
+  words[7] = regs->r15;
+}
+
 static __always_inline int is_own_syscall(const struct pt_regs* regs) {
   return (regs->r12 ^ regs->ip) == OWN_SYSCALL_MARK;
 }

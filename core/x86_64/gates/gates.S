@@ -146,6 +146,43 @@ function call_on_stack
         ret
 end_function call_on_stack
 
+function read_unwinding_registers
+        mov     (%rsp), %rax
+        lea     8(%rsp), %rcx
+        .irp    register, rax, rcx, rbp, rbx, r12, r13, r14, r15
+        mov     %\register, (%rdi)
+        add     $8, %rdi
+        .endr
+        ret
+end_function read_unwinding_registers
+
+#define VECTOR_STATE 0xe7       /* x87, SSE, AVX and AVX-512 */
+#define VECTOR_STATE_SIZE 2688
+#define XSAVE_HEADER 512
+
+function call_keeping_vector_registers
+        save    rbp
+        .cfi_rel_offset rbp, 0
+        mov     %rsp, %rbp
+        .cfi_def_cfa_register rbp
+        sub     $VECTOR_STATE_SIZE, %rsp
+        and     $-64, %rsp
+        .irp    offset, 0, 8, 16, 24, 32, 40, 48, 56
+        movq    $0, XSAVE_HEADER + \offset(%rsp)
+        .endr
+        mov     $VECTOR_STATE, %eax
+        xor     %edx, %edx
+        xsave64 (%rsp)
+        xchg    %rdi, %rsi
+        call    *%rsi
+        mov     $VECTOR_STATE, %eax
+        xor     %edx, %edx
+        xrstor64 (%rsp)
+        leave
+        .cfi_def_cfa rsp, 8
+        ret
+end_function call_keeping_vector_registers
+
 /* The stack holds a CallFrame: header, body, R. */
 function gate_entry
         .cfi_def_cfa_offset 24

@@ -98,6 +98,10 @@ extern const std::byte stubs[];
 // Append a record to the thread's ring, or hand it to append_slowly().
 void append_header(uint32_t header);
 void append_words(uint32_t header, const uint64_t* words);
+// Stores the caller's machine::kUnwindingRegisters.
+void read_unwinding_registers(uint64_t* words);
+// For calling code that is not the agent's from a gate.
+void call_keeping_vector_registers(void (*work)(void*), void* argument);
 void call_on_stack(void (*work)(void*), void* argument, void* top);
 
 // Defined by the agent, for gates.S.

@@ -1,0 +1,103 @@
+#include "agent/inline_source.h"
+
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "agent/ring.h"
+
+namespace stratrace::agent {
+namespace {
+
+using wire::Kind;
+using Arguments = Registers::Arguments;
+
+constexpr syscall_rule kUnknownCall{6, 0, {}};
+
+const syscall_rule& rule_for(long number) {
+  const bool known = number >= 0 && number < SYSCALL_RULE_COUNT;
+  return known ? process.settings.syscall_rules[number] : kUnknownCall;
+}
+
+// The length of the string copied, or -1. Most are short, so they are read a little at a time.
+long read_string(char* to, uint64_t from) {
+  for (size_t done = 0; done < CAPTURE_MAX_SIZE;) {
+    const size_t step = std::min({size_t{256}, wire::kPageSize - (from + done) % wire::kPageSize, CAPTURE_MAX_SIZE - done});
+    if (read_safely(to + done, from + done, step) != step) return -1;
+    if (const void* end = std::memchr(to + done, 0, step)) return static_cast<const char*>(end) - to;
+    done += step;
+  }
+  return CAPTURE_MAX_SIZE - 1;
+}
+
+long read_capture(char* to, const capture_rule& rule, const Arguments& arguments, uint64_t result) {
+  const uint64_t argument = arguments.words[rule.argument];
+  if (rule.shape == CAPTURE_STRING) return read_string(to, argument);
+  const auto read_or_zero = [](void* into, uint32_t size, __u64 from) {
+    if (read_safely(into, from, size) != size) std::memset(into, 0, size);
+  };
+  const capture_span span = locate_capture(rule, argument, rule.argument < 5 ? arguments.words[rule.argument + 1] : 0, result, read_or_zero);
+  return read_safely(to, span.address, span.size) == span.size ? static_cast<long>(span.size) : -1;
+}
+
+// `captured` says whether any capture may be taken at this end of the call.
+void report(Kind kind, long number, const Arguments& arguments, std::span<const uint64_t> words, bool captured) {
+  const uint32_t id = std::min<uint32_t>(number, SYSCALL_32_BIT - 1);
+  const auto wanted = [&](const capture_rule& rule) {
+    return captured && rule.shape != CAPTURE_NOTHING && (rule.at_return != 0) == (kind == Kind::syscall_return) &&
+           arguments.words[rule.argument] != 0;
+  };
+  const auto& captures = rule_for(number).captures;
+  if (std::none_of(std::begin(captures), std::end(captures), wanted)) {
+    return append_words(wire::header(kind, id, words.size()), words.data());
+  }
+  SlowRecord record(kind, id, words);
+  static_assert(CAPTURES_PER_CALL * (sizeof(capture_header) + CAPTURE_MAX_SIZE) <= wire::kMaxBytes);
+  for (const capture_rule& rule : captures) {
+    if (!record || !wanted(rule)) continue;
+    char* const start = record.room().data();
+    const long size = read_capture(start + sizeof(capture_header), rule, arguments, words[0]);
+    const capture_header header{rule.argument, size >= 0, static_cast<uint16_t>(std::max(size, 0L))};
+    std::memcpy(start, &header, sizeof header);
+    record.grow(sizeof header + header.size);
+  }
+}
+
+// The tracer unwinds the copy, starting in this function.
+[[gnu::noinline]] void report_stack_copy() {
+  uint64_t registers[STACK_REGISTER_COUNT];
+  read_unwinding_registers(registers);
+  append_words(wire::header(Kind::stack, wire::id(wire::StackChange::registers), std::size(registers)), registers);
+  for (uint64_t page = 0; page < STACK_COPY_PAGES; ++page) {
+    const uint64_t address = (registers[1] / wire::kPageSize + page) * wire::kPageSize;
+    SlowRecord record(Kind::stack, wire::id(wire::StackChange::copied), {&address, 1});
+    const size_t size = record ? read_safely(record.room().data(), address, wire::kPageSize) : 0;
+    if (size == 0) break;
+    record.grow(size);
+  }
+}
+
+}  // namespace
+
+void report_syscall_entry(long number, const Arguments& arguments, uint64_t stack_pointer) {
+  const syscall_rule& rule = rule_for(number);
+  if (rule.copy_stack != 0) report_stack_copy();
+  const auto& [a] = arguments;
+  const uint64_t words[] = {stack_pointer, a[0], a[1], a[2], a[3], a[4], a[5]};
+  report(Kind::syscall_entry, number, arguments, {words, size_t{1} + rule.argument_count}, true);
+}
+
+void report_syscall_return(long number, const Arguments& arguments, long result) {
+  if (!process.settings.inline_syscalls || !reporting()) return;
+  const uint64_t words[] = {static_cast<uint64_t>(result)};
+  report(Kind::syscall_return, number, arguments, words, !sys::failed(result));
+}
+
+size_t read_safely(void* to, uint64_t from, size_t size) {
+  const iovec local{to, size};
+  const iovec remote{reinterpret_cast<void*>(from), size};
+  return std::max(sys::own(SYS_process_vm_readv, sys::own(SYS_gettid), &local, 1, &remote, 1, 0), 0L);
+}
+
+}  // namespace stratrace::agent

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+//
+// Keeping track of the tree: forks, execs, exits, and which ring is whose.
+#pragma once
+
+#include "events.h"
+
+const volatile __u64 cookie;
+__u32 last_task = FIRST_TASK;
+
+SEC("tp_btf/sched_process_wait")
+int on_announce(__u64* context) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct traced_task* state = traced(task);
+  if (!state) return 0;
+  const struct pt_regs* regs = (void*)bpf_task_pt_regs(task);
+  struct bare_event event;
+  read_syscall_words(regs, event.words);
+  if (!is_own_syscall(regs) || event.words[4] != cookie) return 0;
+  state->slot_address = event.words[2];
+  stamp_at(state, &event.head, KERNEL_ANNOUNCE, SAME_POSITION);
+  event.words[0] = event.words[5];
+  send(state, &event, 1);
+  return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64* context) {
+  struct task_struct* child = (void*)context[1];
+  struct traced_task* state = traced((void*)context[0]);
+  if (!state) return 0;
+  struct traced_task* born = bpf_task_storage_get(&tasks, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (!born) {
+    ++state->lost;
+    return 0;
+  }
+  struct bare_event event = {};
+  stamp(state, &event.head, KERNEL_FORK);
+  event.words[0] = __sync_fetch_and_add(&last_task, 1) + 1;
+  event.words[1] = visible_id(child->group_leader, state);
+  event.words[2] = visible_id(child, state);
+  event.words[3] = child->pid;
+  // A new process returns from its parent's call; a new thread starts afresh.
+  *born = (struct traced_task){.task = event.words[0],
+                               .namespace_level = state->namespace_level,
+                               .number = state->number,
+                               .in_syscall = state->in_syscall && event.words[1] == event.words[2]};
+  if (!send(state, &event, 4)) ++state->lost;
+  return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64* context) {
+  struct task_struct* task = (void*)context[0];
+  struct traced_task* state = state_of(task);
+  if (!state) return 0;
+  begin_tracing(task, state);
+  state->slot_address = 0;
+  state->in_syscall = 0;  // This event stands for the return.
+  struct bare_event event = {.words = {((struct pt_regs*)bpf_task_pt_regs(task))->ip, task->pid}};
+  stamp_at(state, &event.head, KERNEL_EXEC, SAME_POSITION);
+  if (!send_with_memory(state, &event, 2, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start)) ++state->lost;
+  return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(__u64* context) {
+  struct task_struct* task = (void*)context[0];
+  struct traced_task* state = state_of(task);
+  if (!state) return 0;
+  struct bare_event event = {.words = {task->exit_code}};
+  stamp_at(state, &event.head, KERNEL_EXIT, SAME_POSITION);
+  send(state, &event, 1);
+  bpf_task_storage_delete(&tasks, task);
+  return 0;
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+//
+// What happens to a thread besides its calls: leaving the CPU, major page faults and signals.
+#pragma once
+
+#include "events.h"
+
+enum { STACK_ROOM = 24 * sizeof(__u64), SIGKILL = 9 };
+
+static __always_inline int send_asleep(void* context, struct traced_task* state, const struct bare_event* event) {
+  struct bare_event* out = reserve(event, 0, 1, STACK_ROOM);
+  if (!out) return 0;
+  struct capture_header* area = area_of(out, 0, STACK_ROOM);
+  const long size = bpf_get_stack(context, area + 1, STACK_ROOM, 0);
+  *area = (struct capture_header){0, size >= 0, size >= 0 ? size : 0};
+  submit(state, out);
+  return 1;
+}
+
+static __always_inline void leave_cpu(void* context, struct task_struct* task, int preempted) {
+  struct traced_task* state = traced(task);
+  if (!state) return;
+  int type = preempted || task->__state == 0 ? KERNEL_PREEMPTED : KERNEL_ASLEEP;
+  if (type == KERNEL_ASLEEP && is_own_syscall((void*)bpf_task_pt_regs(task))) {
+    if (state->slot_address == 0) return;  // The agent is starting.
+    type = KERNEL_WAITING_FOR_TRACER;
+  }
+  struct bare_event event = {};
+  if (!stamp(state, &event.head, type)) return;
+  // The agent's waits are no reason to ask it to wait.
+  if (type == KERNEL_WAITING_FOR_TRACER) {
+    state->waiting = send(state, &event, 0);
+  } else {
+    state->waiting = has_room() && (type == KERNEL_ASLEEP ? send_asleep(context, state, &event) : send(state, &event, 0));
+  }
+  if (!state->waiting) ++state->lost;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(__u64* context) {
+  leave_cpu(context, (void*)context[1], (__u8)context[0]);
+  struct traced_task* state = state_of((void*)context[2]);
+  if (!state || !state->waiting) return 0;
+  state->waiting = 0;
+  struct bare_event event = {};
+  stamp_at(state, &event.head, KERNEL_AWAKE, SAME_POSITION);
+  if (!send(state, &event, 0)) ++state->lost;
+  return 0;
+}
+
+static __always_inline void send_point(struct traced_task* state, struct bare_event* event, int type, __u32 word_count) {
+  if (stamp(state, &event->head, type) && !(has_room() && send(state, event, word_count))) ++state->lost;
+}
+
+// <linux/bpf_perf_event.h> has this too, but with a pt_regs of its own.
+struct bpf_perf_event_data {
+  struct pt_regs regs;
+  __u64 sample_period;
+  __u64 addr;
+};
+
+SEC("perf_event")
+int on_major_fault(struct bpf_perf_event_data* sample) {
+  struct traced_task* state = traced(bpf_get_current_task_btf());
+  struct bare_event event = {.words = {sample->addr}};
+  if (state) send_point(state, &event, KERNEL_MAJOR_FAULT, 1);
+  return 0;
+}
+
+// The start of a siginfo_t. The small numbers that stand for one in the kernel read as zeros.
+struct signal_info {
+  int number, error, code, padding;
+  union {
+    __u32 sender;
+    __u64 address;
+  };
+};
+
+static __always_inline struct signal_info read_info(__u64 address) {
+  struct signal_info info;
+  bpf_probe_read_kernel(&info, sizeof info, (void*)address);
+  return info;
+}
+
+// By the time it is delivered a fatal signal has lost its sender, so that is noted as it is sent.
+SEC("tp_btf/signal_generate")
+int on_signal_sent(__u64* context) {
+  struct task_struct* target = (void*)context[2];
+  struct traced_task* state = traced(target->group_leader);
+  if (!state) return 0;
+  const __u64 from_kernel = 1;
+  const int from_process = context[1] != from_kernel && read_info(context[1]).code <= 0;
+  state->sent_signal = context[0];
+  state->sender = from_process ? visible_id(bpf_get_current_task_btf()->group_leader, state) : 0;
+  return 0;
+}
+
+SEC("tp_btf/signal_deliver")
+int on_signal(__u64* context) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct traced_task* state = traced(task);
+  if (!state) return 0;
+  const struct signal_info info = read_info(context[1]);
+  // Every thread of an exiting process gets SIGKILL, whatever signal, if any, is the cause.
+  const int number = context[0] == SIGKILL ? task->signal->group_exit_code & 0x7f : (int)context[0];
+  if (number == 0) return 0;
+  const __u32 faults = 1 << 4 | 1 << 7 | 1 << 8 | 1 << 11;  // SIGILL, SIGBUS, SIGFPE, SIGSEGV
+  const int sigchld = 17;
+  const int si_timer = -2;
+  struct bare_event event = {.words = {number}};
+  if (info.number == 0) {
+    const struct traced_task* leader = state_of(task->group_leader);
+    if (leader && leader->sent_signal == number) event.words[1] = leader->sender;
+  } else if (number == sigchld || (info.code <= 0 && info.code != si_timer)) {
+    event.words[1] = info.sender;
+  } else if (number < 32 && (faults >> number & 1)) {
+    event.words[2] = info.address;
+  }
+  send_point(state, &event, KERNEL_SIGNAL, 3);
+  return 0;
+}

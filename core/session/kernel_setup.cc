@@ -1,0 +1,74 @@
+#include "session/kernel_setup.h"
+
+#include <future>
+#include <thread>
+
+#include "support/error.h"
+
+namespace stratrace::session {
+
+KernelSetup::KernelSetup(const Options& options, Control& control, const Launcher& launcher) {
+  Notes& notes = control.goals.notes;
+  const bool insisted = options.syscall_layer && options.syscall_source == SyscallSource::kernel;
+  const kernel::KernelSource::Wanted wanted{
+      .syscalls = options.syscall_layer && options.syscall_source != SyscallSource::in_process,
+      .waits = options.kernel_layer,
+      .uprobes = !options.native_globs.empty(),
+      .often_drained = options.kernel_depth != 0};
+  try {
+    if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, launcher);
+  } catch (const Error& error) {
+    programs_.reset();
+    const char* what = !insisted ? "the kernel layer" : wanted.waits ? "system calls and the kernel layer" : "system calls";
+    if (insisted || wanted.waits) notes.add(fmt::format("not traced: {}, because {}", what, error.what()));
+  }
+  try {
+    if (programs_) kernel::restore_abandoned_tracefs();
+    if (programs_ && options.kernel_depth != 0) start_graph(options.kernel_depth, launcher);
+  } catch (const Error& error) {
+    if (options.kernel_depth != 0) notes.add(fmt::format("kernel functions not traced: {}", error.what()));
+  }
+
+  if (wanted.syscalls && programs_) {
+    syscall_source_ = "kernel";
+  } else if (options.syscall_layer && !insisted) {
+    syscall_source_ = "inline";
+    control.settings.inline_syscalls = control.goals.inline_syscalls = true;
+    notes.add("not seen: the loader's first system calls, and those of generated code; as root, --syscalls kernel shows them");
+  }
+}
+
+void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control, const Launcher& launcher) {
+  // Meanwhile, on the other core.
+  const auto preparing = std::async(std::launch::async, [&] { control.planners.prepare_libc(); });
+  wire::Settings& settings = control.settings;
+  // The name is random too, and no secret.
+  const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
+  programs_.emplace(cookie, settings.syscall_rules, wanted).follow(launcher.pidfd());
+  settings.kernel_cookie = cookie;
+  control.kernel_pressure = programs_->pressure_descriptor();
+  control.uprobes.use(*programs_);
+  if (wanted.waits && !programs_->sees_major_faults()) {
+    control.goals.notes.add("not seen: major page faults, because perf_event_open is not permitted; their waits still show");
+  }
+}
+
+// ftrace knows tasks by their ids in the first pid namespace, which the kernel programs see at any system call.
+void KernelSetup::start_graph(uint32_t depth, const Launcher& launcher) {
+  launcher.nudge();
+  for (int attempt = 0; attempt < 5000; ++attempt) {
+    if (const uint32_t id = programs_->global_id(launcher.pidfd())) {
+      graph_.emplace(id, depth);
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  throw Error("the program's process did not answer");
+}
+
+void KernelSetup::stop() {
+  if (programs_) programs_->detach();
+  graph_.reset();
+}
+
+}  // namespace stratrace::session

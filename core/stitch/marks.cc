@@ -1,0 +1,67 @@
+// The records that mark a point, and the waits that pairs of them enclose.
+#include "stitch/stitcher.h"
+
+namespace stratrace::stitch {
+namespace {
+
+using wire::Mark;
+
+constexpr uint64_t kLongWait = 2'000'000'000;
+
+}  // namespace
+
+void Stitcher::take_mark(Thread& thread, const recording::Record& record, const Moment& now) {
+  const auto mark = static_cast<Mark>(std::min<uint32_t>(record.id, UINT8_MAX));
+  switch (mark) {
+    case Mark::plain_program: return sink_.event(thread.lane->event(EventType::plain_program, now));
+    case Mark::script_start: return sink_.event(thread.lane->event(EventType::script_start, now));
+    case Mark::task: thread.task = record.bytes; return;
+    case Mark::agent_left: return close_process(thread.pid, now.time);
+    case Mark::script_line:
+      origin_of(thread).line = record.word(0);
+      origin_of(thread).file = !record.bytes.empty() ? record.bytes : functions_.script(*thread.script_ids, record.word(1)).file;
+      return;
+    case Mark::asleep:
+    case Mark::preempted:
+    case Mark::waiting_for_tracer:
+      thread.wait = {mark, now.time, {}};
+      for (const uint64_t id : record.words) thread.wait->stack.push_back(&functions_.kernel(id));
+      return;
+    case Mark::awake: return end_wait(thread, now, End::returned);
+    case Mark::major_fault:
+    case Mark::signal:
+    case Mark::child:
+    case Mark::exit: {
+      Event event = thread.lane->event(EventType::kernel_mark, now);
+      event.mark = mark;
+      event.arguments = record.words;
+      return sink_.event(event);
+    }
+  }
+}
+
+void Stitcher::report_wait(const Thread& thread, const Moment& now, End end) {
+  Event event = thread.lane->event(EventType::kernel_mark, now);
+  event.mark = thread.wait->mark;
+  event.kernel_stack = &thread.wait->stack;
+  event.duration = now.time - thread.wait->start;
+  event.end = end;
+  now.sink.event(event);
+}
+
+void Stitcher::end_wait(Thread& thread, const Moment& now, End end) {
+  if (!thread.wait) return;
+  thread.lane->off_cpu += now.time - thread.wait->start;
+  report_wait(thread, now, end);
+  thread.wait.reset();
+}
+
+// So that someone watching a stuck program sees where.
+void Stitcher::announce_long_waits() {
+  for (auto& [number, thread] : threads_) {
+    if (!thread.wait || time_ - thread.wait->start < kLongWait || std::exchange(thread.wait->announced, true)) continue;
+    report_wait(thread, {time_, thread.pid, thread.tid, sink_}, End::open);
+  }
+}
+
+}  // namespace stratrace::stitch
