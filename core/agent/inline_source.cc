@@ -23,7 +23,8 @@ const syscall_rule& rule_for(long number) {
 // The length of the string copied, or -1. Most are short, so they are read a little at a time.
 long read_string(char* to, uint64_t from) {
   for (size_t done = 0; done < CAPTURE_MAX_SIZE;) {
-    const size_t step = std::min({size_t{256}, wire::kPageSize - (from + done) % wire::kPageSize, CAPTURE_MAX_SIZE - done});
+    const size_t step =
+        std::min({size_t{256}, wire::kPageSize - (from + done) % wire::kPageSize, CAPTURE_MAX_SIZE - done});
     if (read_safely(to + done, from + done, step) != step) return -1;
     if (const void* end = std::memchr(to + done, 0, step)) return static_cast<const char*>(end) - to;
     done += step;
@@ -37,16 +38,18 @@ long read_capture(char* to, const capture_rule& rule, const Arguments& arguments
   const auto read_or_zero = [](void* into, uint32_t size, __u64 from) {
     if (read_safely(into, from, size) != size) std::memset(into, 0, size);
   };
-  const capture_span span = locate_capture(rule, argument, rule.argument < 5 ? arguments.words[rule.argument + 1] : 0, result, read_or_zero);
+  const capture_span span = locate_capture(
+      rule, argument, rule.argument < 5 ? arguments.words[rule.argument + 1] : 0, result, read_or_zero);
   return read_safely(to, span.address, span.size) == span.size ? static_cast<long>(span.size) : -1;
 }
 
 // `captured` says whether any capture may be taken at this end of the call.
-void report(Kind kind, long number, const Arguments& arguments, std::span<const uint64_t> words, bool captured) {
+void report(Kind kind, long number, const Arguments& arguments, std::span<const uint64_t> words,
+            bool captured) {
   const uint32_t id = std::min<uint32_t>(number, SYSCALL_32_BIT - 1);
   const auto wanted = [&](const capture_rule& rule) {
-    return captured && rule.shape != CAPTURE_NOTHING && (rule.at_return != 0) == (kind == Kind::syscall_return) &&
-           arguments.words[rule.argument] != 0;
+    return captured && rule.shape != CAPTURE_NOTHING &&
+           (rule.at_return != 0) == (kind == Kind::syscall_return) && arguments.words[rule.argument] != 0;
   };
   const auto& captures = rule_for(number).captures;
   if (std::none_of(std::begin(captures), std::end(captures), wanted)) {
@@ -68,7 +71,8 @@ void report(Kind kind, long number, const Arguments& arguments, std::span<const 
 [[gnu::noinline]] void report_stack_copy() {
   uint64_t registers[STACK_REGISTER_COUNT];
   read_unwinding_registers(registers);
-  append_words(wire::header(Kind::stack, wire::id(wire::StackChange::registers), std::size(registers)), registers);
+  append_words(wire::header(Kind::stack, wire::id(wire::StackChange::registers), std::size(registers)),
+               registers);
   for (uint64_t page = 0; page < STACK_COPY_PAGES; ++page) {
     const uint64_t address = (registers[1] / wire::kPageSize + page) * wire::kPageSize;
     SlowRecord record(Kind::stack, wire::id(wire::StackChange::copied), {&address, 1});

@@ -88,7 +88,8 @@ class Discussion {
     const link_map& map = *module_.map;
     const wire::ModuleRole role = role_of(map);
     const char* path = &map == _r_debug.r_map ? "/proc/self/exe" : map.l_name;
-    const sys::Descriptor file(role == wire::ModuleRole::vdso ? -1 : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+    const sys::Descriptor file(
+        role == wire::ModuleRole::vdso ? -1 : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
     answer_ =
         tracer_.ask({.ask = Ask::module,
                      .words = {process.settings.image, map.l_addr, sys::word(map.l_ld), wire::id(role)}},

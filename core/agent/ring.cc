@@ -162,7 +162,8 @@ void claim_ring(uint64_t fork_token, bool after_exec) {
   slot.fork_token = fork_token;
   slot.after_exec = after_exec;
   slot.claim_time = read_clock();
-  if (process.kernel_follows()) sys::own(SYS_wait4, tid, &slot, WNOHANG, process.settings.kernel_cookie, index);
+  if (process.kernel_follows())
+    sys::own(SYS_wait4, tid, &slot, WNOHANG, process.settings.kernel_cookie, index);
   slot.serial = ++process.arena->serials;
   slot.state = SlotState::live;
   thread_writer = writer;

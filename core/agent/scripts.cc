@@ -95,7 +95,9 @@ void quietly(void (*work)(void*), void* argument) {
 constinit std::atomic<wire::ScriptLine (*)()> locators[wire::id(wire::Layer::native)]{};
 
 // So that script frames can be placed among the native ones of a copied stack.
-void enter_with_stack_pointer(FunctionId function) { emit(Kind::script_entry, function, {sys::word(__builtin_frame_address(0))}); }
+void enter_with_stack_pointer(FunctionId function) {
+  emit(Kind::script_entry, function, {sys::word(__builtin_frame_address(0))});
+}
 
 constinit wire::AgentApi api{
     .enter = [](FunctionId function) { append_header(wire::header(Kind::script_entry, function)); },
@@ -108,7 +110,8 @@ constinit wire::AgentApi api{
         [](std::string_view text) { emit_text(Kind::unseen, wire::id(wire::Unseen::adapter_limit), text); },
     .quietly = quietly,
     .on_stack = call_on_stack,
-    .set_locator = [](wire::Layer layer, wire::ScriptLine (*locate)()) { locators[wire::id(layer)] = locate; },
+    .set_locator = [](wire::Layer layer,
+                      wire::ScriptLine (*locate)()) { locators[wire::id(layer)] = locate; },
 };
 
 struct Adapter {
@@ -151,7 +154,9 @@ void report_script_line() {
     } question{locator, {}};
     if (question.locate == nullptr) continue;
     const Quiet quiet;
-    call_keeping_vector_registers([](void* it) { static_cast<Question*>(it)->answer = static_cast<Question*>(it)->locate(); }, &question);
+    call_keeping_vector_registers(
+        [](void* it) { static_cast<Question*>(it)->answer = static_cast<Question*>(it)->locate(); },
+        &question);
     if (question.answer.line == 0) continue;
     const uint64_t words[] = {question.answer.line, question.answer.function};
     SlowRecord(Kind::mark, wire::id(wire::Mark::script_line), words).add(question.answer.file);

@@ -62,15 +62,21 @@ void add_selection(CLI::App& app, session::Options& options) {
   app.add_flag("--ruby-blocks", options.ruby.blocks, "Trace Ruby's blocks as well as its methods");
   app.add_flag("--ruby-operators", options.ruby.operators,
                "Trace the operators and attribute readers that Ruby runs inline");
-  app.add_option("--kernel-depth", options.kernel_depth, "Trace kernel functions this many levels below each system call")
-      ->type_name("N")->check(CLI::Range(0U, 1000U).description(""));
+  app.add_option("--kernel-depth", options.kernel_depth,
+                 "Trace kernel functions this many levels below each system call")
+      ->type_name("N")
+      ->check(CLI::Range(0U, 1000U).description(""));
   add_launching(app, options);
 }
 
 void add_truss(CLI::App& app, Arguments& arguments) {
   views::TrussOptions& truss = arguments.truss;
-  app.add_flag_callback("-a", [&truss] { truss.counts = truss.relative = truss.elapsed = truss.follow = truss.ids = truss.on_cpu = true; },
-                        "All of -c -d -e -f -l -o");
+  app.add_flag_callback(
+      "-a",
+      [&truss] {
+        truss.counts = truss.relative = truss.elapsed = truss.follow = truss.ids = truss.on_cpu = true;
+      },
+      "All of -c -d -e -f -l -o");
   app.add_flag("-c", truss.counts, "Print how often each call was made, at the end");
   app.add_flag("-d", truss.relative, "Print the time since the start, in microseconds");
   app.add_flag("-e", truss.elapsed, "Print each call's elapsed time, in microseconds");
@@ -78,15 +84,23 @@ void add_truss(CLI::App& app, Arguments& arguments) {
   app.add_flag("-l", truss.ids, "Print process and thread ids");
   app.add_flag("-o", truss.on_cpu, "Print each call's time on the CPU, in microseconds");
   app.add_flag("-s", truss.stacks, "Print each call's stack, with script and native frames");
-  app.add_option_function<Strings>("-t", [&truss](const Strings& names) {
-    for (const std::string& name : names) {
-      const syscalls::Syscall* call = syscalls::find(name);
-      if (call == nullptr) throw Error(fmt::format("-t {}: there is no such system call", printable(name)), 2);
-      truss.only.push_back(call->number);
-    }
-  }, "Show only these calls")->delimiter(',')->allow_extra_args(false)->type_name("SYSCALL");
+  app.add_option_function<Strings>(
+         "-t",
+         [&truss](const Strings& names) {
+           for (const std::string& name : names) {
+             const syscalls::Syscall* call = syscalls::find(name);
+             if (call == nullptr)
+               throw Error(fmt::format("-t {}: there is no such system call", printable(name)), 2);
+             truss.only.push_back(call->number);
+           }
+         },
+         "Show only these calls")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("SYSCALL");
   app.add_flag("--failed", truss.failed, "Show only calls that fail");
-  add_text(app, "--output", "FILE", "Write here rather than to stderr", [&](const std::string& path) { arguments.output = path; });
+  add_text(app, "--output", "FILE", "Write here rather than to stderr",
+           [&](const std::string& path) { arguments.output = path; });
   add_launching(app, arguments.trace);
 }
 
@@ -117,7 +131,9 @@ bool value_follows(const CLI::App& verb, const std::string& word) {
     return option != nullptr && option->get_expected_min() > 0;
   };
   if (word.starts_with("--")) return takes_value(word);
-  const auto first = std::find_if(word.begin() + 1, word.end(), [&](char letter) { return takes_value({'-', letter}); });
+  const auto first = std::find_if(word.begin() + 1, word.end(), [&](char letter) {
+    return takes_value({'-', letter});
+  });
   return first != word.end() && first + 1 == word.end();
 }
 
@@ -169,7 +185,8 @@ std::optional<Arguments> parse(int count, char** words) {
                throw Error(fmt::format("--max-size must be at least {}K", kSmallest >> 10), 2);
            });
 
-  CLI::App& truss = add_verb("truss", Verb::truss, "Run COMMAND... and print its system calls, with dtruss's flags");
+  CLI::App& truss =
+      add_verb("truss", Verb::truss, "Run COMMAND... and print its system calls, with dtruss's flags");
   add_truss(truss, arguments);
 
   CLI::App& show = add_verb("show", Verb::show, "Print the flow trace of a recording");
@@ -209,7 +226,8 @@ std::optional<Arguments> parse(int count, char** words) {
         2);
   }
   if (const session::Options& trace = arguments.trace;
-      trace.kernel_depth != 0 && !(trace.kernel_layer && trace.syscall_layer && trace.syscall_source != session::SyscallSource::in_process)) {
+      trace.kernel_depth != 0 && !(trace.kernel_layer && trace.syscall_layer &&
+                                   trace.syscall_source != session::SyscallSource::in_process)) {
     throw Error("--kernel-depth needs the kernel layer, and system calls from the kernel to nest under", 2);
   }
   if (arguments.filter.since > arguments.filter.until) throw Error("--since is later than --until", 2);

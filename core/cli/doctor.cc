@@ -29,7 +29,8 @@ class LayerFinder : public stitch::EventSink {
  public:
   explicit LayerFinder(Sought layer) : layer_(layer) {}
   void event(const stitch::Event& event) override {
-    found |= event.function != nullptr ? event.function->layer == layer_ : !layer_ && event.kernel_stack != nullptr;
+    found |= event.function != nullptr ? event.function->layer == layer_
+                                       : !layer_ && event.kernel_stack != nullptr;
   }
 
   bool found = false;
@@ -60,7 +61,10 @@ std::string diagnose(const Check& check) {
 }
 
 Check script_check(const char* title, Layer layer, std::vector<std::string> command) {
-  return {title, layer, {.command = std::move(command), .native_layer = false, .syscall_layer = false, .kernel_layer = false}};
+  return {
+      title,
+      layer,
+      {.command = std::move(command), .native_layer = false, .syscall_layer = false, .kernel_layer = false}};
 }
 
 Check shell_check(const char* title, Sought layer, SyscallSource source = SyscallSource::best) {

@@ -57,7 +57,7 @@ class Collector {
     uint32_t task = 0;
     uint32_t slot = 0;
     std::optional<RingReader> ring;
-    int64_t time = 0;  // Of its last record.
+    int64_t time = 0;        // Of its last record.
     uint32_t global_id = 0;  // In the first pid namespace.
     bool in_syscall = false;
     KernelCalls kernel_calls;
@@ -113,7 +113,7 @@ class Collector {
   std::vector<uint8_t> native_defined_;
   std::map<wire::Loss, uint64_t> losses_;
   std::string captures_;
-  std::unordered_map<uint64_t, KernelFunction> kernel_functions_;  // By address.
+  std::unordered_map<uint64_t, KernelFunction> kernel_functions_;              // By address.
   std::unordered_map<uint32_t, std::deque<kernel::GraphEvent>> graph_queues_;  // By global id.
   uint64_t graph_dropped_ = 0;
   uint32_t last_thread_ = 0;

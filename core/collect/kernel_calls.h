@@ -1,8 +1,8 @@
 // Picking one thread's kernel calls out of function_graph's events, and keeping them balanced.
 //
-// Only calls beneath the function that implements a system call count. Events go missing, when a buffer overflows
-// or tracing begins in mid-call, so each is checked against the depth that the kernel gave it. An entry that has
-// lost its exit ends as open, and an exit that has lost its entry is dropped.
+// Only calls beneath the function that implements a system call count. Events go missing, when a buffer
+// overflows or tracing begins in mid-call, so each is checked against the depth that the kernel gave it. An
+// entry that has lost its exit ends as open, and an exit that has lost its entry is dropped.
 #pragma once
 
 #include <string_view>
@@ -30,16 +30,19 @@ class KernelCalls {
  public:
   // Calls `enter()` and `end(End)` for what the event amounts to.
   template <typename Enter, typename EndOne>
-  void take(const kernel::GraphEvent& event, KernelFunction::Role role, size_t max_depth, Enter enter, EndOne end) {
+  void take(const kernel::GraphEvent& event, KernelFunction::Role role, size_t max_depth, Enter enter,
+            EndOne end) {
     using enum KernelFunction::Role;
     while (!open_.empty() && open_.back().depth >= event.depth) {
-      const bool matched = !event.entry && open_.back().depth == event.depth && open_.back().function == event.function;
+      const bool matched =
+          !event.entry && open_.back().depth == event.depth && open_.back().function == event.function;
       open_.pop_back();
       end(matched ? wire::End::returned : wire::End::open);
     }
     // A call whose caller was left out is left out too.
     const bool belongs = open_.empty() ? role == syscall
-                                       : event.depth == open_.back().depth + 1 && open_.back().role != scheduler && role != foreign;
+                                       : event.depth == open_.back().depth + 1 &&
+                                             open_.back().role != scheduler && role != foreign;
     if (!event.entry || !belongs || open_.size() == max_depth) return;
     open_.push_back({event.function, event.depth, role});
     enter();

@@ -53,7 +53,8 @@ void Collector::take_kernel_event(const kernel_event& event) {
   if (event.lost != 0) put_loss(thread, wire::Loss::kernel_buffer_full, event.lost, time);
 
   const auto mark = [&](wire::Mark what, std::span<const uint64_t> details) {
-    if (thread.agent_load != Thread::AgentLoad::under_way) put(thread, Kind::mark, wire::id(what), time, details);
+    if (thread.agent_load != Thread::AgentLoad::under_way)
+      put(thread, Kind::mark, wire::id(what), time, details);
   };
   switch (event.type) {
     case KERNEL_SYSCALL_ENTRY:
@@ -96,8 +97,12 @@ void Collector::take_kernel_event(const kernel_event& event) {
     case KERNEL_AWAKE: mark(wire::Mark::awake, {}); break;
     case KERNEL_MAJOR_FAULT: mark(wire::Mark::major_fault, words); break;
     case KERNEL_SIGNAL: mark(wire::Mark::signal, words); break;
-    case KERNEL_REGISTERS: put(thread, Kind::stack, wire::id(wire::StackChange::registers), time, words); break;
-    case KERNEL_STACK_PAGE: put(thread, Kind::stack, wire::id(wire::StackChange::copied), time, words, captured(captures_, 0)); break;
+    case KERNEL_REGISTERS:
+      put(thread, Kind::stack, wire::id(wire::StackChange::registers), time, words);
+      break;
+    case KERNEL_STACK_PAGE:
+      put(thread, Kind::stack, wire::id(wire::StackChange::copied), time, words, captured(captures_, 0));
+      break;
     default:
       detach_ring(thread);
       if (sources_.kernel->wanted().waits) mark(wire::Mark::exit, words);

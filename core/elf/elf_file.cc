@@ -81,7 +81,8 @@ File copy_of_own_vdso() {
   if (header == nullptr) throw Error("there is no vDSO");
   File copy = File::in_memory("vdso");
   // Its section headers come last.
-  copy.write({reinterpret_cast<const char*>(header), header->e_shoff + size_t{header->e_shnum} * header->e_shentsize});
+  copy.write({reinterpret_cast<const char*>(header),
+              header->e_shoff + size_t{header->e_shnum} * header->e_shentsize});
   return copy;
 }
 

@@ -33,7 +33,8 @@ void FunctionGraph::Closer::operator()(tracefs_cpu* reader) const { tracefs_cpu_
 void FunctionGraph::Closer::operator()(kbuffer* page) const { kbuffer_free(page); }
 
 FunctionGraph::FunctionGraph(uint32_t first_thread, uint32_t depth)
-    : first_thread_(first_thread), depth_(depth),
+    : first_thread_(first_thread),
+      depth_(depth),
       entry_(layout_of("funcgraph_entry")),
       exit_(layout_of("funcgraph_exit")),
       page_(kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE)) {
@@ -47,7 +48,8 @@ FunctionGraph::FunctionGraph(uint32_t first_thread, uint32_t depth)
   claim_.set("tracing_on", "1");
   claim_.set("current_tracer", "function_graph");
   for (int processor = 0; processor < processors; ++processor) {
-    if (tracefs_cpu* reader = tracefs_cpu_open(claim_.instance(), processor, true)) processors_.emplace_back(reader);
+    if (tracefs_cpu* reader = tracefs_cpu_open(claim_.instance(), processor, true))
+      processors_.emplace_back(reader);
   }
 }
 
@@ -58,7 +60,8 @@ FunctionGraph::Layout FunctionGraph::layout_of(const std::string& event) const {
   tep_event* parsed = tep_find_event_by_name(parser.get(), "ftrace", event.c_str());
   const tep_format_field* function = parsed != nullptr ? tep_find_field(parsed, "func") : nullptr;
   const tep_format_field* depth = parsed != nullptr ? tep_find_field(parsed, "depth") : nullptr;
-  if (function == nullptr || depth == nullptr) throw Error(fmt::format("cannot make out ftrace's {} events", event));
+  if (function == nullptr || depth == nullptr)
+    throw Error(fmt::format("cannot make out ftrace's {} events", event));
   return {static_cast<uint16_t>(parsed->id), function->offset, depth->offset};
 }
 
@@ -70,12 +73,14 @@ uint64_t FunctionGraph::read(std::vector<GraphEvent>& events) {
       kbuffer_load_subbuffer(page_.get(), bytes.data());
       dropped += std::abs(kbuffer_missed_events(page_.get()));  // -1 if it could not count them.
       unsigned long long time = 0;
-      for (void* event = kbuffer_read_event(page_.get(), &time); event != nullptr; event = kbuffer_next_event(page_.get(), &time)) {
+      for (void* event = kbuffer_read_event(page_.get(), &time); event != nullptr;
+           event = kbuffer_next_event(page_.get(), &time)) {
         const auto common = field<Common>(event, 0);
-        if ((common.flags & kInInterrupt) != 0 || (common.type != entry_.type && common.type != exit_.type)) continue;
+        if ((common.flags & kInInterrupt) != 0 || (common.type != entry_.type && common.type != exit_.type))
+          continue;
         const Layout& layout = common.type == entry_.type ? entry_ : exit_;
-        events.push_back({time, field<uint64_t>(event, layout.function), common.thread, field<int32_t>(event, layout.depth),
-                          common.type == entry_.type});
+        events.push_back({time, field<uint64_t>(event, layout.function), common.thread,
+                          field<int32_t>(event, layout.depth), common.type == entry_.type});
       }
     }
   }

@@ -16,7 +16,7 @@ namespace stratrace::kernel {
 namespace {
 
 [[noreturn]] void refused(int error) {
-  if (error == EPERM || error == EACCES) {
+  if (error == EPERM) {
     throw Error("BPF is not permitted; run as root, or with CAP_BPF and CAP_PERFMON");
   }
   throw Error(
@@ -30,16 +30,20 @@ void KernelSource::Destroyer::operator()(tracepoints_bpf* programs) const {
   tracepoints_bpf::destroy(programs);
 }
 
-KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted) : wanted_(wanted) {
+KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted)
+    : wanted_(wanted) {
   if (std::getenv("STRATRACE_DEBUG_BPF") == nullptr) libbpf_set_print(nullptr);
   programs_.reset(tracepoints_bpf::open());
   if (!programs_) refused(errno);
   programs_->rodata->cookie = cookie;
   programs_->rodata->pressure_level = wanted.often_drained ? 16 << 10 : KERNEL_BUFFER_SIZE / 2;
-  programs_->rodata->any_stacks = std::any_of(rules.begin(), rules.end(), [](const syscall_rule& rule) { return rule.copy_stack; });
+  programs_->rodata->any_stacks =
+      std::any_of(rules.begin(), rules.end(), [](const syscall_rule& rule) { return rule.copy_stack; });
   const auto& all = programs_->progs;
-  for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return}) bpf_program__set_autoload(program, wanted.syscalls);
-  for (bpf_program* program : {all.on_switch, all.on_major_fault, all.on_signal_sent, all.on_signal, all.name_address}) {
+  for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return})
+    bpf_program__set_autoload(program, wanted.syscalls);
+  for (bpf_program* program :
+       {all.on_switch, all.on_major_fault, all.on_signal_sent, all.on_signal, all.name_address}) {
     bpf_program__set_autoload(program, wanted.waits);
   }
   bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
@@ -69,8 +73,11 @@ void KernelSource::watch_major_faults() {
   faults.sample_period = 1;
   faults.disabled = 1;
   for (int processor = 0; processor < libbpf_num_possible_cpus(); ++processor) {
-    File counter(static_cast<int>(syscall(SYS_perf_event_open, &faults, -1, processor, -1, PERF_FLAG_FD_CLOEXEC)));
-    bpf_link* link = counter ? bpf_program__attach_perf_event(programs_->progs.on_major_fault, counter.descriptor()) : nullptr;
+    File counter(
+        static_cast<int>(syscall(SYS_perf_event_open, &faults, -1, processor, -1, PERF_FLAG_FD_CLOEXEC)));
+    bpf_link* link =
+        counter ? bpf_program__attach_perf_event(programs_->progs.on_major_fault, counter.descriptor())
+                : nullptr;
     if (link == nullptr) continue;  // The processor is offline, or perf is forbidden.
     counter.release();
     fault_counters_.push_back(std::shared_ptr<bpf_link>(link, bpf_link__destroy));
@@ -102,7 +109,8 @@ std::string KernelSource::name_of(uint64_t address) const {
   run.sz = sizeof run;
   run.ctx_in = &address;
   run.ctx_size_in = sizeof address;
-  if (bpf_prog_test_run_opts(bpf_program__fd(programs_->progs.name_address), &run) != 0) return fmt::format("{:#x}", address);
+  if (bpf_prog_test_run_opts(bpf_program__fd(programs_->progs.name_address), &run) != 0)
+    return fmt::format("{:#x}", address);
   return programs_->bss->symbol;
 }
 

@@ -46,7 +46,9 @@ class KernelSource {
   // A map that agents read; see `pressure` in the kernel programs.
   [[nodiscard]] int pressure_descriptor() const;
 
-  [[nodiscard]] uint64_t end() const { return producer_.as<std::atomic<uint64_t>>()->load(std::memory_order_acquire); }
+  [[nodiscard]] uint64_t end() const {
+    return producer_.as<std::atomic<uint64_t>>()->load(std::memory_order_acquire);
+  }
 
   // Hands over every event that had been begun when end() returned `end`.
   template <typename Handler>

@@ -35,7 +35,8 @@ File mount_tracefs() {
 }
 
 std::string read_setting(tracefs_instance* instance, const std::string& file) {
-  const std::unique_ptr<char, decltype(&std::free)> text(tracefs_instance_file_read(instance, file.c_str(), nullptr), std::free);
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      tracefs_instance_file_read(instance, file.c_str(), nullptr), std::free);
   const std::string_view value = text ? text.get() : "";
   return std::string(value.substr(0, value.find_last_not_of('\n') + 1));
 }
@@ -49,7 +50,8 @@ bool write_setting(tracefs_instance* instance, const std::string& file, const st
 std::string as_written(const std::string& text) {
   for (const auto& [before, after] : {std::pair<std::string_view, char>("[", ']'), {"expanded: ", ')'}}) {
     const size_t start = text.find(before);
-    if (start != std::string::npos) return text.substr(start + before.size(), text.find(after, start) - start - before.size());
+    if (start != std::string::npos)
+      return text.substr(start + before.size(), text.find(after, start) - start - before.size());
   }
   return text == "no pid" ? "" : text;
 }
@@ -59,7 +61,9 @@ bool offers_function_graph(tracefs_instance* instance) {
 }
 
 bool top_level_is_idle() {
-  const auto is_unset = [](const char* filter) { return read_setting(nullptr, filter).append("#").starts_with('#'); };
+  const auto is_unset = [](const char* filter) {
+    return read_setting(nullptr, filter).append("#").starts_with('#');
+  };
   return read_setting(nullptr, "current_tracer") == "nop" && read_setting(nullptr, "set_event").empty() &&
          read_setting(nullptr, "set_ftrace_pid") == "no pid" && is_unset("set_ftrace_filter") &&
          is_unset("set_ftrace_notrace") && is_unset("set_graph_function") && is_unset("set_graph_notrace") &&
@@ -79,7 +83,8 @@ void undo(const fs::path& journal) {
     std::vector<std::string> lines;
     std::ifstream in(journal);
     for (std::string line; std::getline(in, line);) lines.insert(lines.begin(), line);
-    for (const std::string& line : lines) write_setting(nullptr, line.substr(0, line.find('=')), line.substr(line.find('=') + 1));
+    for (const std::string& line : lines)
+      write_setting(nullptr, line.substr(0, line.find('=')), line.substr(line.find('=') + 1));
   }
   unlink(journal.c_str());
   rmdir(kJournals.c_str());
@@ -109,7 +114,9 @@ void TracefsClaim::claim_top_level() {
   journal_ = lock_journal(kJournals / kTopLevel, O_CREAT);
   if (journal_ && top_level_is_idle()) return;
   release();
-  throw Error("something else is using ftrace, and this kernel has only one function_graph; try again when it is done");
+  throw Error(
+      "something else is using ftrace, and this kernel has only one function_graph; try again when it is "
+      "done");
 }
 
 TracefsClaim::~TracefsClaim() { release(); }

@@ -1,8 +1,8 @@
-// The use of ftrace: a private instance where the kernel offers function_graph in one, or else the top level if
-// nobody is using it.
+// The use of ftrace: a private instance where the kernel offers function_graph in one, or else the top level
+// if nobody is using it.
 //
-// Each setting is written to a journal under /run before it is changed. The journal is locked for as long as the
-// tracer lives, so one that is found unlocked was left by a tracer that was killed, and can be undone.
+// Each setting is written to a journal under /run before it is changed. The journal is locked for as long as
+// the tracer lives, so one that is found unlocked was left by a tracer that was killed, and can be undone.
 #pragma once
 
 #include <string>

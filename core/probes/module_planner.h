@@ -50,6 +50,11 @@ class ModulePlanner {
   [[nodiscard]] const std::optional<Interpreter>& interpreter() const { return interpreter_; }
   [[nodiscard]] bool has_adapter() const { return adapter_.has_value(); }
 
+  // Does the part of planning an interpreter that depends on nothing but its file.
+  void prepare() {
+    if (adapter_) code({});
+  }
+
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 

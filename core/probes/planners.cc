@@ -4,6 +4,8 @@
 #include <gnu/libc-version.h>
 #include <sys/stat.h>
 
+#include <filesystem>
+
 #include "support/error.h"
 #include "support/text.h"
 
@@ -29,16 +31,19 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
 
 std::shared_ptr<ModulePlanner> Planners::for_vdso() {
   if (!vdso_)
-    vdso_ = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(elf::copy_of_own_vdso()), ModuleNames{"linux-vdso.so.1"}, goals_);
+    vdso_ = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(elf::copy_of_own_vdso()),
+                                            ModuleNames{"linux-vdso.so.1"}, goals_);
   return vdso_;
 }
 
-void Planners::prepare_libc() {
+void Planners::prepare(const std::string& program, const std::string& its_name) {
   // A glob would count as matched even if the program never loaded this libc.
   Dl_info libc{};
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
   const std::string name(base_name(libc.dli_fname));
   for_file(File::open_for_reading(libc.dli_fname), {name, name})->plan({}, {});
+  const std::string file_name = std::filesystem::canonical(program).filename();
+  for_file(File::open_for_reading(program), {file_name, file_name, its_name})->prepare();
 }
 
 }  // namespace stratrace::probes

@@ -17,8 +17,9 @@ class Planners {
   // The agent or an adapter, which no glob matches.
   std::shared_ptr<ModulePlanner> for_own_file(const File& file) { return for_file(file, {""}); }
 
-  // Plans the tracer's own libc, which the program is likely to load too.
-  void prepare_libc();
+  // Gets ahead with the tracer's own libc, which the program is likely to load too, and then with the
+  // program. Throws if that is a script.
+  void prepare(const std::string& program, const std::string& its_name);
 
  private:
   const Goals& goals_;

@@ -63,7 +63,8 @@ Selection::InModule Selection::in_module(const ModuleNames& names) {
   chosen.default_set_ = enabled_ && globs_.empty() && is_libc(names);
   for (NativeGlob& glob : globs_) {
     const auto matches = [&](const std::string& name) {
-      return !name.empty() && (wire::glob_matches(glob.module, name) || wire::glob_matches(glob.module, module_stem(name)));
+      return !name.empty() &&
+             (wire::glob_matches(glob.module, name) || wire::glob_matches(glob.module, module_stem(name)));
     };
     if (std::none_of(names.begin(), names.end(), matches)) continue;
     glob.module_seen = true;

@@ -105,7 +105,8 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   if (load_bias_ + module.dynamic_section() != request.words[2])
     return give_up("its file is not the one that was loaded");
   const elf::Extent extent{load_bias_ + module.extent().start, load_bias_ + module.extent().end};
-  control_.on_module({image_, load_bias_, extent.start, extent.end, wire::id(role)}, path_ + '\0' + module.build_id());
+  control_.on_module({image_, load_bias_, extent.start, extent.end, wire::id(role)},
+                     path_ + '\0' + module.build_id());
   if (role == wire::ModuleRole::agent || role == wire::ModuleRole::adapter) return order(Order::done);
 
   if (planner_->interpreter() && !planner_->has_adapter()) note_missing_adapter();
@@ -121,7 +122,8 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   return response;
 }
 
-std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path, wire::ModuleRole role) {
+std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_view path,
+                                                                 wire::ModuleRole role) {
   const File& file = role == wire::ModuleRole::agent ? control_.agent : *file_;
   path_ = path;
   if (role == wire::ModuleRole::vdso) return control_.planners.for_vdso();

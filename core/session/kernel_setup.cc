@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace stratrace::session {
 
@@ -19,7 +20,9 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
     if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, launcher);
   } catch (const Error& error) {
     programs_.reset();
-    const char* what = !insisted ? "the kernel layer" : wanted.waits ? "system calls and the kernel layer" : "system calls";
+    const char* what = !insisted      ? "the kernel layer"
+                       : wanted.waits ? "system calls and the kernel layer"
+                                      : "system calls";
     if (insisted || wanted.waits) notes.add(fmt::format("not traced: {}, because {}", what, error.what()));
   }
   try {
@@ -34,13 +37,19 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
   } else if (options.syscall_layer && !insisted) {
     syscall_source_ = "inline";
     control.settings.inline_syscalls = control.goals.inline_syscalls = true;
-    notes.add("not seen: the loader's first system calls, and those of generated code; as root, --syscalls kernel shows them");
+    notes.add(
+        "not seen: the loader's first system calls, and those of generated code; as root, --syscalls kernel "
+        "shows them");
   }
 }
 
-void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control, const Launcher& launcher) {
-  // Meanwhile, on the other core.
-  const auto preparing = std::async(std::launch::async, [&] { control.planners.prepare_libc(); });
+void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control,
+                                const Launcher& launcher) {
+  // Meanwhile, on the other core. If it fails, the work is done later.
+  const auto preparing = std::async(std::launch::async, [&] {
+    control.planners.prepare(launcher.command().path,
+                             std::string(base_name(launcher.command().arguments.front())));
+  });
   wire::Settings& settings = control.settings;
   // The name is random too, and no secret.
   const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
@@ -49,11 +58,13 @@ void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Cont
   control.kernel_pressure = programs_->pressure_descriptor();
   control.uprobes.use(*programs_);
   if (wanted.waits && !programs_->sees_major_faults()) {
-    control.goals.notes.add("not seen: major page faults, because perf_event_open is not permitted; their waits still show");
+    control.goals.notes.add(
+        "not seen: major page faults, because perf_event_open is not permitted; their waits still show");
   }
 }
 
-// ftrace knows tasks by their ids in the first pid namespace, which the kernel programs see at any system call.
+// ftrace knows tasks by their ids in the first pid namespace, which the kernel programs see at any system
+// call.
 void KernelSetup::start_graph(uint32_t depth, const Launcher& launcher) {
   launcher.nudge();
   for (int attempt = 0; attempt < 5000; ++attempt) {

@@ -80,7 +80,7 @@ Command::Command(std::vector<std::string> words, const std::optional<std::string
 }
 
 Launcher::Launcher(const Command& command, const wire::Rendezvous& rendezvous)
-    : path_(command.path), outcome_(SharedMapping::anonymous(sizeof(Outcome))) {
+    : command_(command), outcome_(SharedMapping::anonymous(sizeof(Outcome))) {
   int ends[2];
   checked(pipe2(ends, O_CLOEXEC), "create a pipe");
   const File waiting_end(ends[0]);
@@ -114,9 +114,9 @@ Launcher::Launcher(const Command& command, const wire::Rendezvous& rendezvous)
   arguments.reserve(command.arguments.size() + 2);
   for (const std::string& word : command.arguments) arguments.push_back(word.c_str());
   arguments.push_back(nullptr);
-  int error = exec(path_.c_str(), arguments);
+  int error = exec(command_.path.c_str(), arguments);
   if (error == ENOEXEC) {  // As execvp does, take it for a shell script.
-    arguments[0] = path_.c_str();
+    arguments[0] = command_.path.c_str();
     arguments.insert(arguments.begin(), "/bin/sh");
     error = exec(arguments[0], arguments);
   }
@@ -137,15 +137,15 @@ void Launcher::check_outcome() const {
         fmt::format(
             "cannot run {}: the interpreter that it names does not exist; check its #! line, and that "
             "the line does not end in a carriage return",
-            printable(path_)),
+            printable(command_.path)),
         kNotFound);
   }
-  if (outcome.exec_error != 0) throw cannot_run(path_, outcome.exec_error);
+  if (outcome.exec_error != 0) throw cannot_run(command_.path, outcome.exec_error);
 }
 
 void Launcher::note_refusal(Notes& notes) const {
   const Outcome& outcome = *outcome_.as<Outcome>();
-  if (outcome.refused) collect::note_unseen(notes, outcome.refusal, path_);
+  if (outcome.refused) collect::note_unseen(notes, outcome.refusal, command_.path);
 }
 
 File open_pidfd(pid_t pid) { return File(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }

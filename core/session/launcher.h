@@ -40,6 +40,7 @@ class Launcher {
   // A process that was never released exits without running the program.
   ~Launcher() = default;
 
+  [[nodiscard]] const Command& command() const { return command_; }
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] int pidfd() const { return pidfd_.descriptor(); }
   // Has the process make a system call, and go on waiting.
@@ -55,7 +56,7 @@ class Launcher {
   // Shared with the process until it execs.
   struct Outcome;
 
-  std::string path_;
+  const Command& command_;
   SharedMapping outcome_;
   File gate_;
   pid_t pid_ = 0;

@@ -104,9 +104,11 @@ class Run {
   }
 
   void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) {
-    std::string plan =
-        fmt::format("version={1}{0}script={2:d}{0}native={3:d}{0}syscalls={4}{0}kernel={5:d}{0}kernel-depth={6}", '\0', STRATRACE_VERSION,
-                    options_.script_layer, options_.native_layer, kernel_->syscall_source(), options_.kernel_layer && kernel_->programs() != nullptr, kernel_->graph() != nullptr ? options_.kernel_depth : 0);
+    std::string plan = fmt::format(
+        "version={1}{0}script={2:d}{0}native={3:d}{0}syscalls={4}{0}kernel={5:d}{0}kernel-depth={6}", '\0',
+        STRATRACE_VERSION, options_.script_layer, options_.native_layer, kernel_->syscall_source(),
+        options_.kernel_layer && kernel_->programs() != nullptr,
+        kernel_->graph() != nullptr ? options_.kernel_depth : 0);
     for (const auto& [key, values] : {std::pair("native-glob", &options_.native_globs),
                                       {"script-glob", &options_.script_globs},
                                       {"skip-glob", &options_.skip_globs}}) {

@@ -94,7 +94,8 @@ struct Event {
 
   uint64_t count = 0;  // Lost.
   wire::Mark mark{};
-  const std::vector<const Function*>* kernel_stack = nullptr;  // Of a wait, innermost first; null for other marks.
+  const std::vector<const Function*>* kernel_stack =
+      nullptr;  // Of a wait, innermost first; null for other marks.
 
   // A kernel function whose exit was not seen ended at some unknown time.
   [[nodiscard]] bool has_duration() const { return end != End::open || function->layer != Layer::kernel; }

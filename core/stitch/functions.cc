@@ -19,7 +19,10 @@ std::vector<std::string_view> fields_of(std::string_view bytes, size_t count) {
 
 }  // namespace
 
-Functions::Functions() : unknown_native_(&add(Layer::native, "?")), unknown_script_(&add(Layer::perl, "?")), unknown_kernel_(&add(Layer::kernel, "?")) {}
+Functions::Functions()
+    : unknown_native_(&add(Layer::native, "?")),
+      unknown_script_(&add(Layer::perl, "?")),
+      unknown_kernel_(&add(Layer::kernel, "?")) {}
 
 Function& Functions::add(Layer layer, std::string_view name) {
   Function& function = all_.emplace_back();
@@ -39,7 +42,9 @@ void Functions::define_native(const recording::Record& record) {
   place(native_, record.id) = &function;
 }
 
-void Functions::define_kernel(const recording::Record& record) { place(kernel_, record.id) = &add(Layer::kernel, record.bytes); }
+void Functions::define_kernel(const recording::Record& record) {
+  place(kernel_, record.id) = &add(Layer::kernel, record.bytes);
+}
 
 void Functions::define_script(const recording::Record& record, ScriptIds& ids) {
   if (record.word(0) >= wire::id(Layer::native)) return;

@@ -44,7 +44,8 @@ void Lane::settle(const Moment& now) {
   while (!frames_.empty() && frames_.back().ended) pop(now);
 }
 
-void Lane::enter_script(const Moment& now, const Function& function, std::string_view task, std::span<const uint64_t> words) {
+void Lane::enter_script(const Moment& now, const Function& function, std::string_view task,
+                        std::span<const uint64_t> words) {
   if (ended_scripts_ != 0) flush_ended_scripts(now);
   Event entry = event(EventType::entry, now);
   entry.text = task;
@@ -81,7 +82,8 @@ void Lane::end_script(const Moment& now, End end, const Function* function) {
 }
 
 void Lane::enter_machine(const Moment& now, const Function& function, StackPosition position,
-                         std::span<const uint64_t> arguments, std::string_view captures, const Origin* origin) {
+                         std::span<const uint64_t> arguments, std::string_view captures,
+                         const Origin* origin) {
   Event entry = event(EventType::entry, now);
   entry.arguments = arguments;
   entry.captures = captures;

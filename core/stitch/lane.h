@@ -1,8 +1,8 @@
 // A lane: one call stack, with its script, native and system call frames in one nesting.
 //
-// Script frames and machine frames (native, system call and kernel) each end in order among themselves, but not
-// always with respect to each other: the native function that reports a sub's end is still running when it
-// does. So a frame that ends beneath a live one is only marked, and its end is emitted once it is on top.
+// Script frames and machine frames (native, system call and kernel) each end in order among themselves, but
+// not always with respect to each other: the native function that reports a sub's end is still running when
+// it does. So a frame that ends beneath a live one is only marked, and its end is emitted once it is on top.
 #pragma once
 
 #include <vector>
@@ -20,7 +20,7 @@ struct StackPosition {
 struct Frame {
   const Function* function;
   uint64_t start;
-  StackPosition position;  // Of a native frame's return slot, or a system call's stack pointer.
+  StackPosition position;       // Of a native frame's return slot, or a system call's stack pointer.
   uint64_t off_cpu_before = 0;  // The lane's, at the entry.
   bool ended = false;
   End end = End::returned;
@@ -46,12 +46,14 @@ class Lane {
   [[nodiscard]] std::vector<Frame> live_frames() const;
   [[nodiscard]] bool is_empty() const { return frames_.empty(); }
 
-  void enter_script(const Moment& now, const Function& function, std::string_view task, std::span<const uint64_t> words);
+  void enter_script(const Moment& now, const Function& function, std::string_view task,
+                    std::span<const uint64_t> words);
   // Null means the innermost.
   void end_script(const Moment& now, End end, const Function* function);
 
   void enter_machine(const Moment& now, const Function& function, StackPosition position,
-                     std::span<const uint64_t> arguments, std::string_view captures = {}, const Origin* origin = nullptr);
+                     std::span<const uint64_t> arguments, std::string_view captures = {},
+                     const Origin* origin = nullptr);
   // Whether a return from this slot would end the frame on top.
   [[nodiscard]] bool is_on_top(uint32_t slot_tag) const;
   void return_native(const Moment& now, uint32_t slot_tag, uint64_t value);

@@ -27,7 +27,9 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
     case Kind::thread_end: return end_thread(thread, now);
     case Kind::fork:
       if (forks_.size() == kMaxUnclaimedForks) forks_.erase(forks_.begin());
-      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids, thread.signal_stack, thread.fiber, thread.process->image, thread.process->program};
+      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids,
+                                thread.signal_stack,        thread.fiber,
+                                thread.process->image,      thread.process->program};
       return;
     case Kind::native_point: event.function = &functions_.native(record.id); break;
     case Kind::lost:
@@ -84,7 +86,8 @@ void Stitcher::change_stack(Thread& thread, const Record& record, const Moment& 
       return;
     }
     case wire::StackChange::copied:
-      if (auto& stack = origin_of(thread).stack; stack.size() < STACK_COPY_PAGES) stack[record.word(0)] = record.bytes;
+      if (auto& stack = origin_of(thread).stack; stack.size() < STACK_COPY_PAGES)
+        stack[record.word(0)] = record.bytes;
       return;
     case wire::StackChange::jumped: break;
     default: return;
@@ -143,7 +146,8 @@ void Stitcher::exec(Thread& thread, const Record& record, const Moment& now) {
   thread.fiber = 0;
   thread.signal_stack = {};
   Event event = thread.lane->event(EventType::exec, {now.time, thread.pid, thread.tid, sink_});
-  thread.process->image.reset();
+  // Where the agent reports the exec, it has named its image already.
+  if (!record.words.empty()) thread.process->image.reset();
   thread.process->program = event.lane;
   event.arguments = record.words;
   event.text = record.bytes.substr(0, record.bytes.size() - (record.bytes.ends_with('\0') ? 1 : 0));

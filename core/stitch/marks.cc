@@ -19,7 +19,8 @@ void Stitcher::take_mark(Thread& thread, const recording::Record& record, const 
     case Mark::agent_left: return close_process(thread.pid, now.time);
     case Mark::script_line:
       origin_of(thread).line = record.word(0);
-      origin_of(thread).file = !record.bytes.empty() ? record.bytes : functions_.script(*thread.script_ids, record.word(1)).file;
+      origin_of(thread).file =
+          !record.bytes.empty() ? record.bytes : functions_.script(*thread.script_ids, record.word(1)).file;
       return;
     case Mark::asleep:
     case Mark::preempted:
@@ -59,7 +60,8 @@ void Stitcher::end_wait(Thread& thread, const Moment& now, End end) {
 // So that someone watching a stuck program sees where.
 void Stitcher::announce_long_waits() {
   for (auto& [number, thread] : threads_) {
-    if (!thread.wait || time_ - thread.wait->start < kLongWait || std::exchange(thread.wait->announced, true)) continue;
+    if (!thread.wait || time_ - thread.wait->start < kLongWait || std::exchange(thread.wait->announced, true))
+      continue;
     report_wait(thread, {time_, thread.pid, thread.tid, sink_}, End::open);
   }
 }

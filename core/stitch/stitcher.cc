@@ -43,14 +43,17 @@ void Stitcher::take_global(const Record& record) {
     case Kind::native_name: return functions_.define_native(record);
     case Kind::kernel_name: return functions_.define_kernel(record);
     case Kind::module:
-      return sink_.module({record.word(0), record.word(1), record.word(2), record.word(3), static_cast<wire::ModuleRole>(record.word(4)),
+      return sink_.module({record.word(0), record.word(1), record.word(2), record.word(3),
+                           static_cast<wire::ModuleRole>(record.word(4)),
                            std::string(record.bytes.substr(0, record.bytes.find('\0')))});
     case Kind::note: notes_.emplace_back(record.bytes); return;
     case Kind::plan: {
       const std::vector<std::string_view> settings = split(record.bytes, '\0');
       return sink_.begin({record.word(0), std::count(settings.begin(), settings.end(), "kernel=1") != 0});
     }
-    case Kind::watermark: release(record.time); time_ = std::max(time_, record.time);
+    case Kind::watermark:
+      release(record.time);
+      time_ = std::max(time_, record.time);
       if (record.id != 0) announce_long_waits();
       return sink_.tick(time_);
     default: return;
@@ -155,7 +158,8 @@ void Stitcher::enter_syscall(Thread& thread, const Record& record, const Moment&
   // vfork takes its return address off the stack first.
   thread.lane->unwind_to(now, {stack_pointer - sizeof(uint64_t), on_signal_stack}, kSameStack);
   const auto enter = [&](std::string_view captures) {
-    thread.lane->enter_machine(now, functions_.syscall(record.id), {stack_pointer, on_signal_stack}, arguments_of(record), captures, thread.origin ? &*thread.origin : nullptr);
+    thread.lane->enter_machine(now, functions_.syscall(record.id), {stack_pointer, on_signal_stack},
+                               arguments_of(record), captures, thread.origin ? &*thread.origin : nullptr);
     thread.origin.reset();
   };
 

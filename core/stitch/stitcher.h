@@ -65,7 +65,7 @@ class Stitcher : public recording::BlockSink {
     Range signal_stack;
     std::string task;
     std::optional<std::string> outputs;  // The next return's captures, less those that its entry took.
-    std::optional<Origin> origin;  // Of the next system call.
+    std::optional<Origin> origin;        // Of the next system call.
     std::optional<Wait> wait;
     RecordQueue queue;
   };
@@ -91,7 +91,9 @@ class Stitcher : public recording::BlockSink {
   static void report_wait(const Thread& thread, const Moment& now, End end);
   static void end_wait(Thread& thread, const Moment& now, End end);
   void announce_long_waits();
-  static Origin& origin_of(Thread& thread) { return thread.origin ? *thread.origin : thread.origin.emplace(); }
+  static Origin& origin_of(Thread& thread) {
+    return thread.origin ? *thread.origin : thread.origin.emplace();
+  }
   void change_stack(Thread& thread, const recording::Record& record, const Moment& now);
   void change_lane(Thread& thread, const recording::Record& record, const Moment& now);
   void start_thread(Thread& thread, const recording::Record& record);

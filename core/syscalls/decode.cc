@@ -1,8 +1,8 @@
 #include "syscalls/decode.h"
 
-#include <netinet/in.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <netinet/in.h>
 
 #include "syscalls/captures.h"
 #include "syscalls/constants.h"
@@ -23,7 +23,8 @@ Value symbol(std::string text) { return {Form::symbol, std::move(text)}; }
 Value decode_capture(Type type, const Capture& capture) {
   if (!capture.readable) return symbol("<unreadable>");
   if (type == Type::path) return {Form::string, std::string(capture.bytes)};
-  if (type == Type::path_out) return {Form::string, std::string(capture.bytes.substr(0, capture.bytes.find('\0')))};
+  if (type == Type::path_out)
+    return {Form::string, std::string(capture.bytes.substr(0, capture.bytes.find('\0')))};
   return symbol(memory_text(type, capture.bytes));
 }
 
@@ -67,7 +68,8 @@ std::vector<Value> decode_arguments(uint32_t number, std::span<const uint64_t> a
     const std::optional<Capture> capture = find_capture(captures, index);
     Type type = type_of(call, index);
     // An option's meaning depends on its level, which comes before it.
-    if (const auto level = static_cast<int>(arguments[index - (index != 0 ? 1 : 0)]); type == Type::socket_option && level != SOL_SOCKET) {
+    if (const auto level = static_cast<int>(arguments[index - (index != 0 ? 1 : 0)]);
+        type == Type::socket_option && level != SOL_SOCKET) {
       type = level == IPPROTO_TCP ? Type::tcp_option : Type::i32;
     }
     values.push_back(capture ? decode_capture(type, *capture) : decode_word(type, arguments[index]));

@@ -66,7 +66,9 @@ std::string constant(Type type, uint64_t value) {
   return text;
 }
 
-std::string data_text(std::string_view bytes) { return in_quotes(bytes.substr(0, kShownBytes)) + (bytes.size() > kShownBytes ? "..." : ""); }
+std::string data_text(std::string_view bytes) {
+  return in_quotes(bytes.substr(0, kShownBytes)) + (bytes.size() > kShownBytes ? "..." : "");
+}
 
 template <typename Name>
 std::string set_text(uint64_t bits, Name name) {
@@ -87,18 +89,23 @@ std::string signals_text(uint64_t bits) {
 // The kernel's struct sigaction.
 std::string action_text(std::string_view bytes) {
   const auto [handler, flags, restorer, mask] = load<std::array<uint64_t, 4>>(bytes);
-  return fmt::format("{{{}, mask={}, flags={}}}", handler == 0 ? "SIG_DFL" : handler == 1 ? "SIG_IGN" : fmt::format("{:#x}", handler),
+  return fmt::format("{{{}, mask={}, flags={}}}",
+                     handler == 0   ? "SIG_DFL"
+                     : handler == 1 ? "SIG_IGN"
+                                    : fmt::format("{:#x}", handler),
                      signals_text(mask), constant(Type::action_flags, flags));
 }
 
 std::string file_text(uint32_t mode, uint64_t size) {
-  return fmt::format("{{mode={}|{:#o}, size={}}}", constant(Type::file_kind, mode & S_IFMT), mode & ~S_IFMT, size);
+  return fmt::format("{{mode={}|{:#o}, size={}}}", constant(Type::file_kind, mode & S_IFMT), mode & ~S_IFMT,
+                     size);
 }
 
 std::string limit_text(rlim_t limit) { return limit == RLIM_INFINITY ? "infinity" : fmt::to_string(limit); }
 
 std::string item_text(const pollfd& item) {
-  return fmt::format("{{fd={}, events={}, revents={}}}", item.fd, constant(Type::poll_flags, static_cast<uint16_t>(item.events)),
+  return fmt::format("{{fd={}, events={}, revents={}}}", item.fd,
+                     constant(Type::poll_flags, static_cast<uint16_t>(item.events)),
                      constant(Type::poll_flags, static_cast<uint16_t>(item.revents)));
 }
 
@@ -147,10 +154,12 @@ std::string memory_text(Type type, std::string_view bytes) {
     case Type::epoll_events_out: return array_text<epoll_event>(bytes);
     case Type::polls: return array_text<pollfd>(bytes);
     case Type::int_in:
-    case Type::int_out: return bytes.size() == sizeof(int) ? fmt::format("[{}]", load<int>(bytes)) : in_quotes(bytes) + "...";
+    case Type::int_out:
+      return bytes.size() == sizeof(int) ? fmt::format("[{}]", load<int>(bytes)) : in_quotes(bytes) + "...";
     case Type::limit:
     case Type::limit_out:
-      return fmt::format("{{soft={}, hard={}}}", limit_text(load<rlimit>(bytes).rlim_cur), limit_text(load<rlimit>(bytes).rlim_max));
+      return fmt::format("{{soft={}, hard={}}}", limit_text(load<rlimit>(bytes).rlim_cur),
+                         limit_text(load<rlimit>(bytes).rlim_max));
     case Type::message:
     case Type::message_out: return "{" + data_text(bytes) + ", ...}";
     case Type::vector:
@@ -159,7 +168,8 @@ std::string memory_text(Type type, std::string_view bytes) {
     case Type::signals:
     case Type::signals_out: return signals_text(load<uint64_t>(bytes));
     case Type::stat_out: return file_text(load<struct stat>(bytes).st_mode, load<struct stat>(bytes).st_size);
-    case Type::statx_out: return file_text(load<struct statx>(bytes).stx_mode, load<struct statx>(bytes).stx_size);
+    case Type::statx_out:
+      return file_text(load<struct statx>(bytes).stx_mode, load<struct statx>(bytes).stx_size);
     default: return data_text(bytes);
   }
 }

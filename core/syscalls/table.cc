@@ -85,7 +85,8 @@ std::string name_of(uint32_t number) {
 }
 
 const Syscall* find(std::string_view name) {
-  const Syscall* found = std::find_if(std::begin(kSyscalls), std::end(kSyscalls), [&](const Syscall& call) { return call.name == name; });
+  const Syscall* found = std::find_if(std::begin(kSyscalls), std::end(kSyscalls),
+                                      [&](const Syscall& call) { return call.name == name; });
   return found == std::end(kSyscalls) ? nullptr : found;
 }
 
@@ -93,16 +94,19 @@ std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules(const Detail& detail)
   std::array<syscall_rule, SYSCALL_RULE_COUNT> rules{};
   rules.fill({6, detail.stacks && detail.only.empty(), {}});
   for (const Syscall& call : kSyscalls) {
-    const bool chosen = detail.only.empty() || std::count(detail.only.begin(), detail.only.end(), call.number) != 0;
+    const bool chosen =
+        detail.only.empty() || std::count(detail.only.begin(), detail.only.end(), call.number) != 0;
     syscall_rule& rule = rules[call.number];
-    rule.argument_count = std::find(call.arguments.begin(), call.arguments.end(), none) - call.arguments.begin();
+    rule.argument_count =
+        std::find(call.arguments.begin(), call.arguments.end(), none) - call.arguments.begin();
     rule.copy_stack = chosen && detail.stacks;
     // Where there is not room for all, the basic captures come first.
     capture_rule* next = rule.captures;
     for (const bool basic : {true, false}) {
       for (uint8_t index = 0; index < rule.argument_count && next != std::end(rule.captures); ++index) {
         const Type type = call.arguments[index];
-        if (basic != (basic_rule(type).shape != CAPTURE_NOTHING) || !(basic || (chosen && detail.contents))) continue;
+        if (basic != (basic_rule(type).shape != CAPTURE_NOTHING) || !(basic || (chosen && detail.contents)))
+          continue;
         *next = detailed_rule(type);
         if (next->shape != CAPTURE_NOTHING) (next++)->argument = index;
       }

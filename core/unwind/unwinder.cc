@@ -32,11 +32,14 @@ class Unwinder::AddressSpace {
   explicit AddressSpace(const std::vector<Module>& modules) : session_(dwfl_begin(&kFinders), dwfl_end) {
     // A later module may have taken the place of one that was unloaded.
     std::for_each(modules.rbegin(), modules.rend(), [&](const Module& module) {
-      const auto overlaps = [&](const auto& other) { return other.second.start < module.end && module.start < other.second.end; };
+      const auto overlaps = [&](const auto& other) {
+        return other.second.start < module.end && module.start < other.second.end;
+      };
       if (std::any_of(modules_.begin(), modules_.end(), overlaps)) return;
       // libdw takes the descriptor.
       const int file = module.role == ModuleRole::vdso ? elf::copy_of_own_vdso().release() : -1;
-      if (Dwfl_Module* reported = dwfl_report_elf(session_.get(), module.path.c_str(), module.path.c_str(), file, module.load_bias, true)) {
+      if (Dwfl_Module* reported = dwfl_report_elf(session_.get(), module.path.c_str(), module.path.c_str(),
+                                                  file, module.load_bias, true)) {
         modules_[reported] = module;
       }
     });
@@ -56,8 +59,10 @@ class Unwinder::AddressSpace {
     auto& self = *static_cast<AddressSpace*>(argument);
     Dwarf_Addr address = 0;
     Dwarf_Word stack_pointer = 0;
-    if (!dwfl_frame_pc(frame, &address, nullptr) || self.stack_.frames.size() == kMaxFrames) return DWARF_CB_ABORT;
-    if (!self.stack_.frames.empty() && dwfl_frame_reg(frame, machine::kDwarfStackPointer, &stack_pointer) == 0) {
+    if (!dwfl_frame_pc(frame, &address, nullptr) || self.stack_.frames.size() == kMaxFrames)
+      return DWARF_CB_ABORT;
+    if (!self.stack_.frames.empty() &&
+        dwfl_frame_reg(frame, machine::kDwarfStackPointer, &stack_pointer) == 0) {
       self.stack_.frames.back().top = stack_pointer;
     }
     self.stack_.frames.push_back(self.describe(address));
@@ -75,13 +80,16 @@ class Unwinder::AddressSpace {
     const Module& module = found->second;
     GElf_Off offset = 0;
     GElf_Sym symbol{};
-    const char* found_name = dwfl_module_addrinfo(found->first, address - 1, &offset, &symbol, nullptr, nullptr, nullptr);
+    const char* found_name =
+        dwfl_module_addrinfo(found->first, address - 1, &offset, &symbol, nullptr, nullptr, nullptr);
     std::string_view name = found_name != nullptr && offset < symbol.st_size ? found_name : "";
     name = name.substr(0, name.find('@'));
-    frame.text = name.empty() ? fmt::format("{}`{:#x}", base_name(module.path), address - module.load_bias)
-                              : fmt::format("{}`{}+{:#x}", base_name(module.path), elf::demangled(name), offset + 1);
+    frame.text = name.empty()
+                     ? fmt::format("{}`{:#x}", base_name(module.path), address - module.load_bias)
+                     : fmt::format("{}`{}+{:#x}", base_name(module.path), elf::demangled(name), offset + 1);
     frame.own = module.role == ModuleRole::agent || module.role == ModuleRole::adapter;
-    frame.runs_scripts = module.role == ModuleRole::adapter || std::count(std::begin(kRunLoops), std::end(kRunLoops), name) != 0;
+    frame.runs_scripts = module.role == ModuleRole::adapter ||
+                         std::count(std::begin(kRunLoops), std::end(kRunLoops), name) != 0;
     return frame;
   }
 
@@ -96,7 +104,8 @@ class Unwinder::AddressSpace {
   static bool set_registers(Dwfl_Thread* thread, void* argument) {
     const std::vector<uint64_t>& registers = static_cast<AddressSpace*>(argument)->origin_->registers;
     if (registers.size() != std::size(machine::kUnwindingRegisters)) return false;
-    for (size_t i = 0; i < registers.size(); ++i) dwfl_thread_state_registers(thread, machine::kUnwindingRegisters[i], 1, &registers[i]);
+    for (size_t i = 0; i < registers.size(); ++i)
+      dwfl_thread_state_registers(thread, machine::kUnwindingRegisters[i], 1, &registers[i]);
     dwfl_thread_state_register_pc(thread, registers[0]);
     return true;
   }
@@ -105,8 +114,10 @@ class Unwinder::AddressSpace {
     return std::exchange(*thread_argument, argument) == nullptr ? kThread : 0;
   }
 
-  static constexpr Dwfl_Callbacks kFinders{dwfl_build_id_find_elf, dwfl_build_id_find_debuginfo, nullptr, nullptr};
-  static constexpr Dwfl_Thread_Callbacks kReaders{next_thread, nullptr, read_word, set_registers, nullptr, nullptr};
+  static constexpr Dwfl_Callbacks kFinders{dwfl_build_id_find_elf, dwfl_build_id_find_debuginfo, nullptr,
+                                           nullptr};
+  static constexpr Dwfl_Thread_Callbacks kReaders{next_thread,   nullptr, read_word,
+                                                  set_registers, nullptr, nullptr};
 
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_;
   std::map<Dwfl_Module*, Module> modules_;
@@ -130,7 +141,8 @@ void Unwinder::add_program(uint64_t program, const std::string& path, uint64_t e
       const elf::ElfFile file(File::open_for_reading(candidate));
       const uint64_t bias = entry_point - file.entry_point();
       if (file.has_section(".interp") || bias % wire::kPageSize != 0) continue;
-      modules_[{false, program}] = {{0, bias, bias + file.extent().start, bias + file.extent().end, ModuleRole::library, candidate}};
+      modules_[{false, program}] = {
+          {0, bias, bias + file.extent().start, bias + file.extent().end, ModuleRole::library, candidate}};
       return;
     } catch (const Error&) {
       continue;  // A script, or a path that means nothing here.

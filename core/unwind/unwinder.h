@@ -11,7 +11,7 @@
 namespace stratrace::unwind {
 
 struct NativeFrame {
-  std::string text;  // module`function+0x1a, not yet safe to print.
+  std::string text;             // module`function+0x1a, not yet safe to print.
   uint64_t top = ~uint64_t{0};  // The frame lies below this.
   bool own = false;             // The agent's or an adapter's.
   bool runs_scripts = false;    // Script functions that were entered below `top` run in it, or further in.
@@ -30,8 +30,8 @@ class Unwinder {
   ~Unwinder();
 
   void add_module(const stitch::Module& module);
-  // Until an agent names its modules, if one ever does, a program is running the code at its entry point: its own if
-  // it is static, and otherwise the loader's.
+  // Until an agent names its modules, if one ever does, a program is running the code at its entry point: its
+  // own if it is static, and otherwise the loader's.
   void add_program(uint64_t program, const std::string& path, uint64_t entry_point);
 
   NativeStack unwind(const stitch::Origin& origin);

@@ -36,7 +36,8 @@ Filter::Verdict Filter::judge(const stitch::Function& function) {
 }
 
 bool Filter::is_hidden(std::string_view mark) const {
-  return std::any_of(options_.hide.begin(), options_.hide.end(), [&](const std::string& glob) { return wire::glob_matches(glob, mark); });
+  return std::any_of(options_.hide.begin(), options_.hide.end(),
+                     [&](const std::string& glob) { return wire::glob_matches(glob, mark); });
 }
 
 void Filter::event(const Event& event) {

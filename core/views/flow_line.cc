@@ -36,7 +36,8 @@ std::string mark_text(const Event& event) {
   append_duration(text, event.duration);
   if (event.end == wire::End::open) append(text, " so far");
   const std::vector<const stitch::Function*>& stack = *event.kernel_stack;
-  for (size_t i = 0; i < std::min(stack.size(), kShownFunctions); ++i) append(text, (i == 0 ? " in " : " < ") + printable(stack[i]->name));
+  for (size_t i = 0; i < std::min(stack.size(), kShownFunctions); ++i)
+    append(text, (i == 0 ? " in " : " < ") + printable(stack[i]->name));
   return fmt::to_string(text);
 }
 

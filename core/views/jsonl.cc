@@ -45,8 +45,10 @@ std::vector<Value> strings(const std::vector<std::string_view>& parts) {
 
 void append_end(fmt::memory_buffer& out, const Event& event) {
   fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"end":"{}")"), name_of(event.end));
-  if (event.has_duration()) fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"duration":{})"), event.duration);
-  if (event.has_duration() && event.off_cpu != 0) fmt::format_to(fmt::appender(out), R"(,"off_cpu":{})", event.off_cpu);
+  if (event.has_duration())
+    fmt::format_to(fmt::appender(out), FMT_COMPILE(R"(,"duration":{})"), event.duration);
+  if (event.has_duration() && event.off_cpu != 0)
+    fmt::format_to(fmt::appender(out), R"(,"off_cpu":{})", event.off_cpu);
   const Result result = result_of(event);
   if (!result.value) return;
   append(out, R"(,"value":)");
@@ -111,7 +113,9 @@ void JsonLines::event(const Event& event) {
       append(out, fields.at_entry);
       if (event.inferred) append(out, R"(,"inferred":true)");
       if (!event.text.empty()) append(out, R"(,"task":)" + json_string(event.text));
-      if (const auto layer = event.function->layer; !event.inferred && (layer == wire::Layer::native || layer == wire::Layer::syscall)) append_list(out, "args", arguments_of(event));
+      if (const auto layer = event.function->layer;
+          !event.inferred && (layer == wire::Layer::native || layer == wire::Layer::syscall))
+        append_list(out, "args", arguments_of(event));
     }
   }
   append(out, "}\n");

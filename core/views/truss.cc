@@ -19,14 +19,17 @@ std::optional<size_t> exec_path_of(const stitch::Function& call) {
   return call.name == "execve" ? 0 : call.name == "execveat" ? std::optional<size_t>(1) : std::nullopt;
 }
 
-std::string place_text(std::string_view file, uint32_t line) { return fmt::format("{}:{}", printable(base_name(file)), line); }
+std::string place_text(std::string_view file, uint32_t line) {
+  return fmt::format("{}:{}", printable(base_name(file)), line);
+}
 
 }  // namespace
 
 Truss::Truss(File file, TrussOptions options) : out_(std::move(file)), options_(std::move(options)) {
   options_.ids |= options_.follow;
-  fmt::format_to(fmt::appender(out_.buffer()), "{}{}{}{}SYSCALL(args) = return  [cause]\n", options_.ids ? "       PID/THRD " : "",
-                 options_.relative ? " RELATIVE " : "", options_.elapsed ? "  ELAPSD " : "", options_.on_cpu ? "   CPU " : "");
+  fmt::format_to(fmt::appender(out_.buffer()), "{}{}{}{}SYSCALL(args) = return  [cause]\n",
+                 options_.ids ? "       PID/THRD " : "", options_.relative ? " RELATIVE " : "",
+                 options_.elapsed ? "  ELAPSD " : "", options_.on_cpu ? "   CPU " : "");
 }
 
 void Truss::module(const stitch::Module& module) {
@@ -36,7 +39,8 @@ void Truss::module(const stitch::Module& module) {
 void Truss::event(const Event& event) {
   if (first_pid_ == 0) first_pid_ = event.pid;
   if (!options_.follow && event.pid != first_pid_) return;
-  if (event.type == EventType::lost) fmt::format_to(fmt::appender(out_.buffer()), "--- {} events lost here ---\n", event.count);
+  if (event.type == EventType::lost)
+    fmt::format_to(fmt::appender(out_.buffer()), "--- {} events lost here ---\n", event.count);
   if (event.type == EventType::exec) take_exec(event);
   if (event.function == nullptr || event.type == EventType::point) return;
 
@@ -63,17 +67,23 @@ void Truss::event(const Event& event) {
 Truss::Call Truss::begin_call(const Lane& lane, const Event& entry) {
   // A child's return from fork is its parent's call.
   const std::vector<uint32_t>& only = options_.only;
-  Call call{!entry.inferred && (only.empty() || std::count(only.begin(), only.end(), entry.function->number) != 0),
-            {entry.arguments.begin(), entry.arguments.end()},
-            std::string(entry.captures)};
+  Call call{
+      !entry.inferred && (only.empty() || std::count(only.begin(), only.end(), entry.function->number) != 0),
+      {entry.arguments.begin(), entry.arguments.end()},
+      std::string(entry.captures)};
   if (!call.shown) return call;
   // The line is in the innermost function that is written in the script's language.
-  const auto function = std::find_if(lane.scripts.rbegin(), lane.scripts.rend(), [&](const ScriptFrame& frame) {
-    return entry.origin == nullptr || entry.origin->line == 0 || (frame.function->line != 0 && frame.function->file == entry.origin->file);
-  });
-  if (!lane.scripts.empty()) call.cause = printable((function != lane.scripts.rend() ? *function : lane.scripts.back()).function->name);
+  const auto function =
+      std::find_if(lane.scripts.rbegin(), lane.scripts.rend(), [&](const ScriptFrame& frame) {
+        return entry.origin == nullptr || entry.origin->line == 0 ||
+               (frame.function->line != 0 && frame.function->file == entry.origin->file);
+      });
+  if (!lane.scripts.empty())
+    call.cause =
+        printable((function != lane.scripts.rend() ? *function : lane.scripts.back()).function->name);
   if (entry.origin == nullptr) return call;
-  if (entry.origin->line != 0) call.cause += (call.cause.empty() ? "" : " ") + place_text(entry.origin->file, entry.origin->line);
+  if (entry.origin->line != 0)
+    call.cause += (call.cause.empty() ? "" : " ") + place_text(entry.origin->file, entry.origin->line);
   if (!entry.origin->registers.empty()) call.stack = stack_text(lane, *entry.origin);
   return call;
 }
@@ -83,9 +93,11 @@ void Truss::take_exec(const Event& event) {
   if (!exec) return;
   const auto& [end, call] = exec.mapped();
   const auto path = syscalls::find_capture(call.captures, *exec_path_of(*end.function));
-  if (options_.stacks && path && !event.arguments.empty()) unwinder_.add_program(event.lane, std::string(path->bytes), event.arguments[0]);
+  if (options_.stacks && path && !event.arguments.empty())
+    unwinder_.add_program(event.lane, std::string(path->bytes), event.arguments[0]);
   std::vector<Value> words;
-  for (const std::string_view word : split(event.text, '\0')) words.push_back({Value::Form::string, std::string(word)});
+  for (const std::string_view word : split(event.text, '\0'))
+    words.push_back({Value::Form::string, std::string(word)});
   print(call, end, "[" + listed(words) + "]");
 }
 
@@ -96,10 +108,12 @@ void Truss::print(const Call& call, const Event& end, std::string_view command) 
 
   // What the call filled in takes its argument's place.
   const uint32_t number = end.function->number;
-  const std::string captures = syscalls::outputs_of(number, static_cast<int64_t>(end.value.value_or(0)), end.captures) + call.captures;
+  const std::string captures =
+      syscalls::outputs_of(number, static_cast<int64_t>(end.value.value_or(0)), end.captures) + call.captures;
   std::vector<Value> arguments = syscalls::decode_arguments(number, call.arguments, captures);
   result.outputs.clear();
-  if (const size_t place = exec_path_of(*end.function).value_or(0) + 1; !command.empty() && place < arguments.size()) {
+  if (const size_t place = exec_path_of(*end.function).value_or(0) + 1;
+      !command.empty() && place < arguments.size()) {
     arguments[place] = {Value::Form::symbol, std::string(command)};
   }
 
@@ -107,8 +121,10 @@ void Truss::print(const Call& call, const Event& end, std::string_view command) 
   if (options_.ids) fmt::format_to(out, "{:>15} ", fmt::format("{}/{}:", end.pid, end.tid));
   if (options_.relative) fmt::format_to(out, "{:9} ", (end.time - end.duration) / 1000);
   if (options_.elapsed) fmt::format_to(out, "{:8} ", end.duration / 1000);
-  if (options_.on_cpu) fmt::format_to(out, "{:>6} ", has_waits_ ? fmt::to_string((end.duration - end.off_cpu) / 1000) : "?");
-  fmt::format_to(out, "{}({}){}", end.function->name, listed(arguments), end.value ? text_of(result) : " = ?");
+  if (options_.on_cpu)
+    fmt::format_to(out, "{:>6} ", has_waits_ ? fmt::to_string((end.duration - end.off_cpu) / 1000) : "?");
+  fmt::format_to(out, "{}({}){}", end.function->name, listed(arguments),
+                 end.value ? text_of(result) : " = ?");
   if (!call.cause.empty()) fmt::format_to(out, "  [{}]", call.cause);
   fmt::format_to(out, "\n{}", call.stack);
 }
@@ -129,7 +145,8 @@ std::string Truss::stack_text(const Lane& lane, const stitch::Origin& origin) {
     if (frame.runs_scripts) add_scripts_below(frame.top);
     if (!frame.own) text += fmt::format("{}{}\n", kStackIndent, printable(frame.text));
   }
-  if (!native.whole) text += fmt::format("{}(the native stack could not be followed further)\n", kStackIndent);
+  if (!native.whole)
+    text += fmt::format("{}(the native stack could not be followed further)\n", kStackIndent);
   add_scripts_below(~uint64_t{0});
   return text + "\n";
 }
@@ -141,7 +158,8 @@ void Truss::finish() {
     for (const auto& [name, count] : counts_) rows.emplace_back(count, name);
     std::sort(rows.begin(), rows.end());
     fmt::format_to(fmt::appender(out_.buffer()), "\n{:32} {:>12}\n", "CALL", "COUNT");
-    for (const auto& [count, name] : rows) fmt::format_to(fmt::appender(out_.buffer()), "{:32} {:12}\n", name, count);
+    for (const auto& [count, name] : rows)
+      fmt::format_to(fmt::appender(out_.buffer()), "{:32} {:12}\n", name, count);
   }
   out_.flush();
 }

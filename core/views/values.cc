@@ -79,7 +79,8 @@ Result result_of(const stitch::Event& end) {
   const int error = syscalls::error_of(result);
   return {error != 0 ? number<int64_t>(-1) : syscalls::decode_result(function.number, result),
           error != 0 ? syscalls::errno_name(error) : "",
-          syscalls::decode_captures(function.number, syscalls::outputs_of(function.number, result, end.captures))};
+          syscalls::decode_captures(function.number,
+                                    syscalls::outputs_of(function.number, result, end.captures))};
 }
 
 MarkDetails details_of(const stitch::Event& mark) {
@@ -91,7 +92,8 @@ MarkDetails details_of(const stitch::Event& mark) {
     case wire::Mark::major_fault:
       return {"major fault", "major page fault at " + address(word(0)).text, {{"address", address(word(0))}}};
     case wire::Mark::child:
-      if (word(0) == word(1)) return {"fork", fmt::format("forked process {}", word(0)), {{"child", number<uint32_t>(word(0))}}};
+      if (word(0) == word(1))
+        return {"fork", fmt::format("forked process {}", word(0)), {{"child", number<uint32_t>(word(0))}}};
       return {"thread", fmt::format("started thread {}", word(1)), {{"child", number<uint32_t>(word(1))}}};
     case wire::Mark::exit: {
       const std::string status = syscalls::status_text(static_cast<int>(word(0)));

@@ -1,5 +1,5 @@
-/* What to copy from the target's memory at a system call. Shared by the kernel programs (C), the agent and the
- * tracer, so that both sources of system calls capture the same things. */
+/* What to copy from the target's memory at a system call. Shared by the kernel programs (C), the agent and
+ * the tracer, so that both sources of system calls capture the same things. */
 #pragma once
 
 #include <linux/types.h>

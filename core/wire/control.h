@@ -48,7 +48,6 @@ enum class Ask : uint32_t {
   failed,     // words: an adapter's number. payload: why it could not be loaded.
 };
 
-
 // What the tracer wants next for the module under discussion.
 enum class Order : uint32_t {
   done,     // words: whether the module is an interpreter that has an adapter, and whether it has uprobes.

@@ -16,18 +16,18 @@ enum kernel_event_type {
   /* The agent's own wait4(its thread id, slot address, WNOHANG, cookie, slot number) says which ring is the
    * thread's. That call has a tracepoint to itself, so hearing it slows no other. words: slot number */
   KERNEL_ANNOUNCE,
-  KERNEL_FORK,               /* words: the child's task, pid, tid, and tid in the first pid namespace */
-  KERNEL_EXEC,               /* words: entry point, tid in the first pid namespace. One capture: the arguments */
-  KERNEL_EXIT,               /* words: wait status */
-  KERNEL_UPROBE,             /* number: the uprobe's cookie. words: stack pointer, six arguments */
-  KERNEL_ASLEEP,             /* One capture: the kernel's stack */
+  KERNEL_FORK,   /* words: the child's task, pid, tid, and tid in the first pid namespace */
+  KERNEL_EXEC,   /* words: entry point, tid in the first pid namespace. One capture: the arguments */
+  KERNEL_EXIT,   /* words: wait status */
+  KERNEL_UPROBE, /* number: the uprobe's cookie. words: stack pointer, six arguments */
+  KERNEL_ASLEEP, /* One capture: the kernel's stack */
   KERNEL_PREEMPTED,
   KERNEL_WAITING_FOR_TRACER,
   KERNEL_AWAKE,
-  KERNEL_MAJOR_FAULT,        /* words: address */
-  KERNEL_SIGNAL,             /* words: number, sender's pid or 0, faulting address or 0 */
-  KERNEL_REGISTERS,          /* words: see StackChange::registers */
-  KERNEL_STACK_PAGE,         /* words: address. One capture: the page */
+  KERNEL_MAJOR_FAULT, /* words: address */
+  KERNEL_SIGNAL,      /* words: number, sender's pid or 0, faulting address or 0 */
+  KERNEL_REGISTERS,   /* words: see StackChange::registers */
+  KERNEL_STACK_PAGE,  /* words: address. One capture: the page */
 };
 
 /* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and
@@ -52,7 +52,7 @@ struct traced_task {
   __u32 task;
   __u32 lost;
   __u32 namespace_level; /* 1 + the level of the tracer's pid namespace; 0 until the first exec. */
-  __u32 global_id; /* In the first pid namespace; set only until the first exec. */
+  __u32 global_id;       /* In the first pid namespace; set only until the first exec. */
   __u32 sender;          /* Of the last signal sent to it, which is `sent_signal`. */
   __u16 number;
   __u8 sent_signal;

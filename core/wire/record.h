@@ -61,9 +61,9 @@ enum class Kind : uint8_t {
   select = 20,        // Following records belong to this thread. words: thread number.
   thread_start = 21,  // words: pid, tid, fork token or 0.
   thread_end = 22,
-  exec = 23,         // words: entry point. bytes: the arguments, NUL-separated. Without BPF, the agent writes it.
-  image = 24,        // The thread's script ids are those of this image. words: image number.
-  module = 25,       // words: image number, load bias, start, end, ModuleRole. bytes: path, NUL, build id.
+  exec = 23,    // words: entry point. bytes: the arguments, NUL-separated. Without BPF, the agent writes it.
+  image = 24,   // The thread's script ids are those of this image. words: image number.
+  module = 25,  // words: image number, load bias, start, end, ModuleRole. bytes: path, NUL, build id.
   native_name = 26,  // id: native function. words: NativeTraits. bytes: name, module, signature, aliases.
   note = 27,         // bytes: one thing that the run could not see.
   watermark = 28,    // No later record has an earlier time. id: 1 if someone is watching.
@@ -80,8 +80,8 @@ enum class StackChange : uint8_t {
   suspended,     // swapcontext. words: the stack pointer at which this lane will resume.
   context_made,  // makecontext. words: start and end of its stack.
   signal_stack,  // sigaltstack. words: start and end.
-  registers,     // A copy of the stack follows, for the next system call. words: machine::kUnwindingRegisters.
-  copied,        // words: address. bytes: that part of the stack.
+  registers,  // A copy of the stack follows, for the next system call. words: machine::kUnwindingRegisters.
+  copied,     // words: address. bytes: that part of the stack.
 };
 
 enum class Mark : uint8_t {
@@ -89,8 +89,8 @@ enum class Mark : uint8_t {
   script_start,   // The interpreter's own start-up is over.
   task,           // The next script entry is a step of the task that the bytes name.
   agent_left,     // The agent has turned itself off in this process, so its frames will not be seen to end.
-  // Where the script is, for the next system call. words: line; a script function whose file it is, or else 0.
-  // bytes: the file.
+  // Where the script is, for the next system call. words: line; a script function whose file it is, or else
+  // 0. bytes: the file.
   script_line,
 
   // From the kernel. A wait runs from one of the first three to `awake`.

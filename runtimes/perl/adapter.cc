@@ -171,9 +171,11 @@ void start([[maybe_unused]] void* interpreter) {
   }
   if (PL_runops == real_run_loop) PL_runops = run_loop;
   current_statement = &PL_curcop;
-  call_atexit([](pTHX_ void* /*unused*/) {
-    if (current_statement == &PL_curcop) current_statement = nullptr;
-  }, nullptr);
+  call_atexit(
+      [](pTHX_ void* /*unused*/) {
+        if (current_statement == &PL_curcop) current_statement = nullptr;
+      },
+      nullptr);
   agent.set_locator(wire::Layer::perl, locate);
 }
 

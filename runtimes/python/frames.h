@@ -32,7 +32,8 @@ inline CodeInfo known_info_of(const PyCodeObject* code) {
 
 inline CodeInfo info_of(PyCodeObject* code) {
   const CodeInfo info = known_info_of(code);
-  if (info.bits != 0) [[likely]] return info;
+  if (info.bits != 0) [[likely]]
+    return info;
   return learn_code(code);
 }
 

@@ -90,9 +90,11 @@ inline Running running_in(const PyThreadState* thread) {
 #endif
 #if PY_MINOR_VERSION == 11
   if (frame == nullptr) return {};
-  return {frame->f_code, PyCode_Addr2Line(frame->f_code, _PyInterpreterFrame_LASTI(frame) * sizeof(_Py_CODEUNIT))};
+  return {frame->f_code,
+          PyCode_Addr2Line(frame->f_code, _PyInterpreterFrame_LASTI(frame) * sizeof(_Py_CODEUNIT))};
 #else
-  // A frame starts with its code, which may be tagged, and its caller. The interpreter's own frames have no code.
+  // A frame starts with its code, which may be tagged, and its caller. The interpreter's own frames have no
+  // code.
   for (; frame != nullptr; frame = reinterpret_cast<_PyInterpreterFrame**>(frame)[1]) {
     auto* code = reinterpret_cast<PyObject*>(*reinterpret_cast<uintptr_t*>(frame) & ~uintptr_t{7});
     if (code != nullptr && PyCode_Check(code) && reinterpret_cast<PyCodeObject*>(code)->co_extra != nullptr) {
@@ -102,7 +104,8 @@ inline Running running_in(const PyThreadState* thread) {
   return {};
 #endif
 #else
-  return thread->frame == nullptr ? Running() : Running{thread->frame->f_code, PyFrame_GetLineNumber(thread->frame)};
+  return thread->frame == nullptr ? Running()
+                                  : Running{thread->frame->f_code, PyFrame_GetLineNumber(thread->frame)};
 #endif
 }
 

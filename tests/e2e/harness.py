@@ -69,7 +69,7 @@ class Trace:
             elif event["event"] == "lost":
                 self.lost += event["count"]
             else:
-                self.marks.append(event)
+                self.marks.append({**event, "frame": tops[lane]})
         assert not any(tops.values()), "an entry has no end"
 
     def calls(self, label):
@@ -82,8 +82,21 @@ class Trace:
     def in_layer(self, layer):
         return [f for f in self.frames if f.entry["layer"] == layer and not f.entry.get("inferred")]
 
+    def marked(self, name):
+        return [mark for mark in self.marks if mark["name"] == name]
+
     def counts(self, layer):
         return Counter(frame.name for frame in self.in_layer(layer))
+
+
+# For each language: a program that sleeps in a nested function, and the frames that it sleeps under.
+SLEEPERS = {
+    "perl": ([PERL, "-e", "sub inner { sleep 1 } sub outer { inner() } outer()"], ["perl:main::outer", "perl:main::inner"]),
+    "python": ([PYTHON, "-c", "import time\ndef inner(): time.sleep(1)\ndef outer(): inner()\nouter()"],
+               ["python:outer", "python:inner"]),
+    "ruby": ([RUBY, "--disable-gems", "-e", "def inner = sleep(1)\ndef outer = inner\nouter"],
+             ["ruby:Object#outer", "ruby:Object#inner"]),
+}
 
 
 class Workspace:

@@ -45,6 +45,8 @@ def calls_shown(workspace, *options):
     (["run", "--layers", "scripts", "true"], 2, "scripts not in"),
     (["run", "--slower-than", "5 parsecs", "true"], 2, "expected a duration"),
     (["record", "-o", "x", "--max-size", "10", "true"], 2, "at least 16K"),
+    (["run", "--kernel-depth", "2", "--syscalls", "inline", "true"], 2, "--kernel-depth needs"),
+    (["truss", "-ft", "opn", "true"], 2, "-t opn: there is no such system call"),
     (["show", "/etc/passwd"], 1, "/etc/passwd is not a recording"),
     (["show", "/dev/null"], 1, "is empty"),
     (["show", "missing"], 1, "cannot read missing: No such file"),

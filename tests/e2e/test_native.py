@@ -206,6 +206,8 @@ def test_all_of_libc_can_be_probed_without_root(user):
 def test_doctor(anyone, request):
     lines = dict(re.fullmatch(r"(.{17}) (.*)", line).groups() for line in anyone.tool("doctor").stdout.splitlines())
     verdicts = {title.strip(): verdict for title, verdict in lines.items()}
-    kernel = verdicts.pop("syscall: kernel")
-    assert kernel == "works" if "root" in request.node.name else "run as root" in kernel
+    functions = verdicts.pop("kernel: functions")
+    assert functions == "works" or "function_graph" in functions or "run as root" in functions
+    for verdict in (verdicts.pop("syscall: kernel"), verdicts.pop("kernel: waits")):
+        assert verdict == "works" if "root" in request.node.name else "run as root" in verdict
     assert len(verdicts) == 5 and set(verdicts.values()) == {"works"}

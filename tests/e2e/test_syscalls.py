@@ -71,7 +71,8 @@ def test_the_kernel_source_counts_what_strace_counts(root):
 def test_pids_are_the_tracers_when_the_program_makes_a_pid_namespace(root):
     for source in ("kernel", "inline"):
         code = "sub inside { getppid } inside(); if (!fork) { inside(); exit } wait; print $$"
-        trace = root.record_unchanged("unshare", "--pid", "--fork", PERL, "-e", code, options=["--syscalls", source])
+        trace = root.record_unchanged("unshare", "--pid", "--fork", PERL, "-e", code, 
+                                      options=["--syscalls", source, "--layers", "script,syscall"])
         pids = {call.entry["pid"] for call in trace.calls("syscall:getppid") if call.is_under("perl:main::inside")}
         assert trace.run.stdout == "1" and len(pids) == 2 and min(pids) > 2
 
@@ -100,8 +101,8 @@ def test_threads_and_children_get_rings_after_setuid_and_chroot(root):
 
 def test_missing_privileges_are_named_and_the_other_layers_go_on(user):
     result, trace = user.record(PERL, "-e", "sub f { getppid } f()", options=["--syscalls", "kernel"])
-    assert notes(result) == [
-        "stratrace: system calls not traced: BPF is not permitted; run as root, or with CAP_BPF and CAP_PERFMON"]
+    assert notes(result) == ["stratrace: not traced: system calls and the kernel layer, because BPF is not permitted; "
+                             "run as root, or with CAP_BPF and CAP_PERFMON"]
     assert trace.only("native:getppid").is_under("perl:main::f") and not trace.in_layer("syscall")
 
 
@@ -116,7 +117,7 @@ def test_what_a_program_without_an_agent_outruns_is_counted(root):
           kill(tracer, SIGCONT);
           sleep(1);
         }""", "-static")
-    result, trace = root.record(program)
+    result, trace = root.record(program, options=["--layers", "syscall"])
     assert 0 < len(trace.calls("syscall:getpgrp")) < 200_000
     # Besides the calls in the loop, the second kill and the sleep may have been lost.
     assert 400_000 <= 2 * len(trace.calls("syscall:getpgrp")) + trace.lost <= 400_004

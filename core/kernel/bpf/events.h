@@ -17,8 +17,8 @@ struct {
   __uint(max_entries, KERNEL_BUFFER_SIZE);
 } events SEC(".maps");
 
-// Set here when `events` holds `pressure_level` bytes, and cleared by the tracer. Agents map it, and wait while it
-// is set.
+// Set here when `events` holds `pressure_level` bytes, and cleared by the tracer. Agents map it, and wait
+// while it is set.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(map_flags, BPF_F_MMAPABLE);
@@ -53,11 +53,13 @@ static __always_inline __u32 visible_id(struct task_struct* task, const struct t
   const __u32 level = state->namespace_level - 1;
   const void* numbers = __builtin_preserve_access_index(&task->thread_pid->numbers[0].nr);
   __u32 id = 0;
-  if (task->thread_pid->level >= level) bpf_probe_read_kernel(&id, sizeof id, numbers + level * bpf_core_type_size(struct upid));
+  if (task->thread_pid->level >= level)
+    bpf_probe_read_kernel(&id, sizeof id, numbers + level * sizeof(struct upid));
   return id;
 }
 
-static __always_inline void stamp_at(const struct traced_task* state, struct kernel_event* event, int type, __u64 position) {
+static __always_inline void stamp_at(const struct traced_task* state, struct kernel_event* event, int type,
+                                     __u64 position) {
   *event = (struct kernel_event){.time = bpf_ktime_get_ns(),
                                  .position = position,
                                  .task = state->task,
@@ -76,8 +78,8 @@ static __always_inline int stamp(const struct traced_task* state, struct kernel_
   return slot[1] == 0;
 }
 
-// Other events leave the last eighth of the buffer to those that keep track of the tree, and to the ends of what
-// has begun.
+// Other events leave the last eighth of the buffer to those that keep track of the tree, and to the ends of
+// what has begun.
 static __always_inline int has_room(void) {
   const __u64 used = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
   if (used < pressure_level) return 1;
@@ -88,17 +90,20 @@ static __always_inline int has_room(void) {
 }
 
 static __always_inline int send(struct traced_task* state, struct bare_event* event, __u64 word_count) {
-  if (word_count > KERNEL_MAX_WORDS) return 0;
   event->head.word_count = word_count;
-  const __u64 size = sizeof event->head + word_count * sizeof(__u64);
+  __u64 size = sizeof event->head + word_count * sizeof(__u64);
+  barrier_var(size);  // The verifier must see the bound on this very register.
+  if (size > sizeof *event) return 0;
   if (bpf_ringbuf_output(&events, event, size, BPF_RB_NO_WAKEUP) != 0) return 0;
   state->lost = 0;
   return 1;
 }
 
 // An event with room for captures, or null. The caller fills the areas in, and calls submit().
-static __always_inline struct bare_event* reserve(const struct bare_event* event, __u32 word_count, const __u32 count, const __u32 room) {
-  struct bare_event* out = bpf_ringbuf_reserve(&events, sizeof *event + count * (sizeof(struct capture_header) + room), 0);
+static __always_inline struct bare_event* reserve(const struct bare_event* event, __u32 word_count,
+                                                  const __u32 count, const __u32 room) {
+  struct bare_event* out =
+      bpf_ringbuf_reserve(&events, sizeof *event + count * (sizeof(struct capture_header) + room), 0);
   if (!out) return 0;
   *out = *event;
   out->head.word_count = word_count;
@@ -117,8 +122,8 @@ static __always_inline void submit(struct traced_task* state, struct bare_event*
 }
 
 // Sends an event with one capture of the current task's memory. False if there is no room.
-static __always_inline int send_with_memory(struct traced_task* state, const struct bare_event* event, __u32 word_count,
-                                            __u64 address, __u64 size) {
+static __always_inline int send_with_memory(struct traced_task* state, const struct bare_event* event,
+                                            __u32 word_count, __u64 address, __u64 size) {
   struct bare_event* out = reserve(event, word_count, 1, CAPTURE_MAX_SIZE);
   if (!out) return 0;
   struct capture_header* area = area_of(out, 0, CAPTURE_MAX_SIZE);

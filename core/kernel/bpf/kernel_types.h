@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 //
-// The fields of the kernel's structures that the programs use. libbpf finds where they lie in the running kernel.
+// The fields of the kernel's structures that the programs use. libbpf finds where they lie in the running
+// kernel, which takes it a millisecond for each type that an access starts from.
 #pragma once
 
 #include <linux/bpf.h>
@@ -16,6 +17,7 @@
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct upid {
   int nr;
+  void* ns;
 };
 struct pid {
   unsigned level;

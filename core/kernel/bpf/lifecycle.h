@@ -59,7 +59,8 @@ int on_exec(__u64* context) {
   state->in_syscall = 0;  // This event stands for the return.
   struct bare_event event = {.words = {((struct pt_regs*)bpf_task_pt_regs(task))->ip, task->pid}};
   stamp_at(state, &event.head, KERNEL_EXEC, SAME_POSITION);
-  if (!send_with_memory(state, &event, 2, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start)) ++state->lost;
+  if (!send_with_memory(state, &event, 2, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start))
+    ++state->lost;
   return 0;
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 //
-// The kernel programs. They report on the tasks that have a `traced_task`, and look at no other. The tracer gives
-// one to the process it launches; children inherit.
+// The kernel programs. They report on the tasks that have a `traced_task`, and look at no other. The tracer
+// gives one to the process it launches; children inherit.
 #include "lifecycle.h"
 #include "syscalls.h"
 #include "uprobe.h"

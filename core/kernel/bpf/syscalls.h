@@ -10,13 +10,15 @@ enum { SHORT_ROOM = 252, PAGE_SIZE = 4096 };
 const volatile struct syscall_rule rules[SYSCALL_RULE_COUNT];
 const volatile __u8 any_stacks;
 
-static __always_inline void read_or_zero(void* to, __u32 size, __u64 from) { bpf_probe_read_user(to, size, (void*)from); }
-
-static __always_inline const volatile struct syscall_rule* rule_for(__u64 number) {
-  barrier_var(number);
-  return number < SYSCALL_RULE_COUNT ? &rules[number] : 0;
+static __always_inline void read_or_zero(void* to, __u32 size, __u64 from) {
+  bpf_probe_read_user(to, size, (void*)from);
 }
 
+static __always_inline const volatile struct syscall_rule* rule_for(__u64 number) {
+  if (number >= SYSCALL_RULE_COUNT) return 0;
+  barrier_var(number);  // The verifier must see the bound before the address is worked out.
+  return &rules[number % SYSCALL_RULE_COUNT];
+}
 
 struct capture_request {
   struct capture_rule rule;
@@ -24,13 +26,15 @@ struct capture_request {
   __u64 result;
 };
 
-// Leaves `span` alone if there is nothing to capture. Being global, this is verified once for all its callers.
+// Leaves `span` alone if there is nothing to capture. Being global, this is verified once for all its
+// callers.
 __noinline int locate(const struct capture_request* request, struct capture_span* span) {
   if (!request || !span) return 0;
   __u64 index = request->rule.argument;
   barrier_var(index);
   if (index >= 6 || request->words[1 + index] == 0) return 0;
-  *span = locate_capture(request->rule, request->words[1 + index], request->words[2 + index], request->result, read_or_zero);
+  *span = locate_capture(request->rule, request->words[1 + index], request->words[2 + index], request->result,
+                         read_or_zero);
   return 0;
 }
 
@@ -42,8 +46,9 @@ struct source {
 
 enum outcome { DROPPED, SENT, NEEDS_ROOM };
 
-static __always_inline enum outcome send_in(struct traced_task* state, const struct bare_event* event, __u32 word_count,
-                                            const struct source* sources, const __u32 room) {
+static __always_inline enum outcome send_in(struct traced_task* state, const struct bare_event* event,
+                                            __u32 word_count, const struct source* sources,
+                                            const __u32 room) {
   struct bare_event* out = reserve(event, word_count, CAPTURES_PER_CALL, room);
   if (!out) return DROPPED;
 #pragma unroll
@@ -55,7 +60,7 @@ static __always_inline enum outcome send_in(struct traced_task* state, const str
     __u64 wanted = sources[i].span.size;
     barrier_var(wanted);
     if (wanted > room) wanted = room;
-    const long size = sources[i].string                                   ? bpf_probe_read_user_str(area + 1, room, address) - 1
+    const long size = sources[i].string ? bpf_probe_read_user_str(area + 1, room, address) - 1
                       : bpf_probe_read_user(area + 1, wanted, address) == 0 ? (long)wanted
                                                                             : -1;
     if (room == SHORT_ROOM && size >= SHORT_ROOM - 1) {
@@ -82,15 +87,18 @@ static __always_inline int send_syscall(struct traced_task* state, struct bare_e
     request.rule = *(const struct capture_rule*)&rule->captures[i];
     sources[i].argument = request.rule.argument;
     sources[i].string = request.rule.shape == CAPTURE_STRING;
-    if (request.rule.shape != CAPTURE_NOTHING && (request.rule.at_return ? outputs : inputs)) locate(&request, &sources[i].span);
+    if (request.rule.shape != CAPTURE_NOTHING && (request.rule.at_return ? outputs : inputs))
+      locate(&request, &sources[i].span);
   }
   if ((sources[0].span.address | sources[1].span.address) == 0) return send(state, event, word_count);
   const enum outcome outcome = send_in(state, event, word_count, sources, SHORT_ROOM);
-  return (outcome == NEEDS_ROOM ? send_in(state, event, word_count, sources, CAPTURE_MAX_SIZE) : outcome) == SENT;
+  return (outcome == NEEDS_ROOM ? send_in(state, event, word_count, sources, CAPTURE_MAX_SIZE) : outcome) ==
+         SENT;
 }
 
 // The tracer unwinds the copy. Pages past the stack's end, or never touched, fail to read.
-static __always_inline void send_stack(struct traced_task* state, const struct kernel_event* head, const struct pt_regs* regs) {
+static __always_inline void send_stack(struct traced_task* state, const struct kernel_event* head,
+                                       const struct pt_regs* regs) {
   struct bare_event event = {*head};
   event.head.type = KERNEL_REGISTERS;
   read_unwinding_registers(regs, event.words);
@@ -118,7 +126,7 @@ int on_syscall_entry(__u64* context) {
   begin_tracing(task, state);
 
   state->number = number < SYSCALL_32_BIT ? number : SYSCALL_32_BIT - 1;
-  if (is_32_bit_syscall(&task->thread_info)) state->number += SYSCALL_32_BIT;
+  if (is_32_bit_syscall(task->thread_info.status)) state->number += SYSCALL_32_BIT;
   state->reread = 0;
   struct bare_event event = {};
   if (!stamp(state, &event.head, KERNEL_SYSCALL_ENTRY)) return 0;

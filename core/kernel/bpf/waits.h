@@ -7,7 +7,8 @@
 
 enum { STACK_ROOM = 24 * sizeof(__u64), SIGKILL = 9 };
 
-static __always_inline int send_asleep(void* context, struct traced_task* state, const struct bare_event* event) {
+static __always_inline int send_asleep(void* context, struct traced_task* state,
+                                       const struct bare_event* event) {
   struct bare_event* out = reserve(event, 0, 1, STACK_ROOM);
   if (!out) return 0;
   struct capture_header* area = area_of(out, 0, STACK_ROOM);
@@ -31,7 +32,8 @@ static __always_inline void leave_cpu(void* context, struct task_struct* task, i
   if (type == KERNEL_WAITING_FOR_TRACER) {
     state->waiting = send(state, &event, 0);
   } else {
-    state->waiting = has_room() && (type == KERNEL_ASLEEP ? send_asleep(context, state, &event) : send(state, &event, 0));
+    state->waiting =
+        has_room() && (type == KERNEL_ASLEEP ? send_asleep(context, state, &event) : send(state, &event, 0));
   }
   if (!state->waiting) ++state->lost;
 }
@@ -48,7 +50,8 @@ int on_switch(__u64* context) {
   return 0;
 }
 
-static __always_inline void send_point(struct traced_task* state, struct bare_event* event, int type, __u32 word_count) {
+static __always_inline void send_point(struct traced_task* state, struct bare_event* event, int type,
+                                       __u32 word_count) {
   if (stamp(state, &event->head, type) && !(has_room() && send(state, event, word_count))) ++state->lost;
 }
 

@@ -47,7 +47,7 @@ static __always_inline int is_own_syscall(const struct pt_regs* regs) {
   return (regs->r12 ^ regs->ip) == OWN_SYSCALL_MARK;
 }
 
-static __always_inline int is_32_bit_syscall(const struct thread_info* thread) {
+static __always_inline int is_32_bit_syscall(unsigned thread_status) {
   const unsigned ts_compat = 2;
-  return (thread->status & ts_compat) != 0;
+  return (thread_status & ts_compat) != 0;
 }

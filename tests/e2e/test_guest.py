@@ -1,0 +1,102 @@
+"""Kernel functions, in a QEMU guest on each of Debian's kernels. This also proves the BPF programs on them."""
+
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import PERL, ROOT, SLEEPERS, Workspace
+
+SCRIPT = r"""
+tracing=/sys/kernel/tracing
+settings() { (cd $tracing && grep . current_tracer set_ftrace_pid max_graph_depth trace_clock options/function-fork; ls instances); }
+
+# So far tracefs is not mounted.
+{sleepers}
+mount -t tracefs none $tracing
+settings >before
+
+stratrace record -o moving --kernel-depth 3 {perl} -e '
+    sub hop { my $mask = pack "Q", 1 << shift; syscall 203, 0, 8, $mask } fork; hop($_ % 2) for 1 .. 20; wait'
+settings >after-exit
+
+mkfifo ready
+stratrace record -o killed --kernel-depth 1 {perl} -e 'open my $ready, ">", "ready"; close $ready; sleep 2' &
+cat ready
+kill -9 $!
+wait
+settings >after-kill
+stratrace record -o next true
+settings >after-next
+rm ready
+
+echo function >$tracing/current_tracer
+stratrace record -o busy --kernel-depth 1 true 2>busy-notes
+cat $tracing/current_tracer >after-busy
+echo nop >$tracing/current_tracer
+
+stratrace truss -s -t getppid {perl} -e 'sub asks { getppid } asks()' 2>truss
+"""
+
+
+@pytest.fixture(scope="module", params=["6.1", "6.12"])
+def guest(request, stratrace):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        sleepers = "\n".join(f"stratrace record -o {language} --kernel-depth 5 {shlex.join(command)}"
+                             for language, (command, _) in SLEEPERS.items())
+        script = SCRIPT.replace("{sleepers}", sleepers).replace("{perl}", PERL)
+        (folder / "script").write_text(f"PATH={stratrace.parent}:$PATH\n{script}")
+        console = subprocess.run([ROOT / "scripts/guest", request.param, folder], capture_output=True, text=True,
+                                 errors="replace", timeout=400)
+        assert (folder / "log").exists(), console.stdout + console.stderr
+        workspace = Workspace(stratrace, folder, unprivileged=False)
+        workspace.text = lambda file: (folder / file).read_text()
+        workspace.has_instances = request.param != "6.1"
+        yield workspace
+        workspace.close()
+
+
+def test_nothing_was_lost_or_refused(guest):
+    assert [line for line in guest.text("log").splitlines() if line != "Killed"] == []
+
+
+@pytest.mark.parametrize("language", SLEEPERS)
+def test_all_four_layers_nest(guest, language):
+    trace = guest.read(language)
+    callers = SLEEPERS[language][1]
+    wait = max((mark for mark in trace.marked("asleep") if mark["frame"] and mark["frame"].is_under(*callers)),
+               key=lambda mark: mark["duration"])
+    stack = wait["frame"].stack()
+    layers = [frame.entry["layer"] for frame in stack]
+    assert list(dict.fromkeys(layers)) == [language, "native", "syscall", "kernel"]
+    assert {frame.end["end"] for frame in stack} == {"returned"}
+    assert language == "ruby" or "do_nanosleep" in [frame.name for frame in stack]
+
+    for frame in trace.in_layer("kernel"):
+        below = [outer for outer in frame.stack() if outer.entry["layer"] == "kernel"]
+        assert len(below) <= 5 and "irq_exit" not in frame.name and "apic" not in frame.name
+        assert below[0].name.endswith("_sys_" + below[0].parent.name.replace("uname", "newuname"))
+        assert ("duration" in frame.end) == (frame.end["end"] == "returned")
+
+
+def test_order_holds_as_threads_change_processor(guest):
+    calls = guest.read("moving").calls("kernel:__x64_sys_sched_setaffinity")
+    assert len(calls) == 40 and len({call.entry["pid"] for call in calls}) == 2
+    assert all(call.is_under("perl:main::hop", "syscall:sched_setaffinity") and call.end["end"] == "returned" for call in calls)
+
+
+def test_ftrace_is_restored_even_after_the_tracer_is_killed(guest):
+    assert guest.text("before") == guest.text("after-exit") == guest.text("after-next") != guest.text("after-kill")
+    assert ("stratrace-" in guest.text("after-kill")) == guest.has_instances
+
+
+def test_someone_elses_tracing_is_left_alone(guest):
+    assert guest.text("after-busy") == "function\n"
+    assert bool(guest.read("busy").in_layer("kernel")) == guest.has_instances
+    assert guest.has_instances or "something else is using ftrace" in guest.text("busy-notes")
+
+
+def test_truss_takes_stacks(guest):
+    assert "perl main::asks" in guest.text("truss") and "`_start" in guest.text("truss")
