@@ -33,8 +33,8 @@ component(kernel SOURCES function_graph.cc kernel_source.cc tracefs_claim.cc
 component(recording SOURCES block.cc recording_file.cc USES support wire lib_zstd)
 component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_calls.cc kernel_events.cc shared_arena.cc
           unseen.cc USES kernel probes recording syscalls)
-component(session SOURCES control_socket.cc conversation.cc event_loop.cc installation.cc kernel_setup.cc
-          launcher.cc session.cc signal_witness.cc uprobes.cc USES collect inject lib_asio)
+component(session SOURCES collection.cc control_socket.cc conversation.cc event_loop.cc installation.cc kernel_setup.cc
+          launcher.cc running_process.cc session.cc signal_witness.cc target.cc uprobes.cc USES collect inject lib_asio)
 component(stitch SOURCES functions.cc lane.cc lifecycle.cc marks.cc stitcher.cc USES recording syscalls)
 component(unwind SOURCES unwinder.cc USES elf stitch)
 component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc truss.cc values.cc USES stitch unwind lib_json)

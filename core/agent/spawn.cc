@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <iterator>
 #include <new>
@@ -45,6 +46,15 @@ uint64_t clone_flags(long number, const Registers::Arguments& arguments) {
   if (number == SYS_clone) flags = arguments.words[0];
   if (number == SYS_clone3) read_safely(&flags, arguments.words[0], sizeof flags);
   return flags;
+}
+
+bool is_debugged() {
+  const sys::Descriptor file(
+      sys::own(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC));
+  char text[512];
+  const std::string_view status(text, std::max(sys::own(SYS_read, file.get(), text, sizeof text), 0L));
+  return status.find("\nTracerPid:\t") != std::string_view::npos &&
+         status.find("\nTracerPid:\t0") == std::string_view::npos;
 }
 
 void in_child(const Spawn& spawn) {
@@ -115,7 +125,9 @@ long exec_with_agent(long number, Registers::Arguments arguments) {
                                 reinterpret_cast<const char*>(arguments.words[at ? 1 : 0]),
                                 at ? static_cast<int>(arguments.words[4]) : 0};
   const size_t environment = at ? 3 : 2;
-  {
+  if (is_debugged()) {
+    emit_text(Kind::unseen, wire::id(wire::Unseen::debugged), {});
+  } else {
     const inject::Injection injection(process.settings.rendezvous, program,
                                       reinterpret_cast<const char* const*>(arguments.words[environment]),
                                       exec_storage());

@@ -98,6 +98,11 @@ void add_truss(CLI::App& app, Arguments& arguments) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("SYSCALL");
+  app.add_option_function<int>(
+         "-p", [&](int pid) { arguments.trace.pid = pid; },
+         "Trace this running process, in place of a command; needs root")
+      ->type_name("PID")
+      ->check(CLI::PositiveNumber.description(""));
   app.add_flag("--failed", truss.failed, "Show only calls that fail");
   add_text(app, "--output", "FILE", "Write here rather than to stderr",
            [&](const std::string& path) { arguments.output = path; });
@@ -219,7 +224,12 @@ std::optional<Arguments> parse(int count, char** words) {
   }
   if (app.get_subcommands().empty())
     throw Error("nothing to do; try `stratrace run COMMAND`, or see `stratrace --help`", 2);
-  if (launches && arguments.trace.command.empty()) {
+  if (const session::Options& trace = arguments.trace;
+      trace.pid &&
+      (!trace.command.empty() || trace.user || trace.syscall_source == session::SyscallSource::in_process)) {
+    throw Error("-p goes with no command, --user or --syscalls inline", 2);
+  }
+  if (launches && arguments.trace.command.empty() && !arguments.trace.pid) {
     throw Error(
         fmt::format("no command to trace; put one after the options, as in `stratrace {} {}perl app.pl`",
                     first, first == "record" ? "-o FILE " : ""),

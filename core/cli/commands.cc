@@ -74,9 +74,9 @@ class FlowView {
 };
 
 // Ends as the program's first process did.
-int exit_like(const session::Result& result) {
-  if (WIFSIGNALED(result.wait_status)) {
-    const int signal = WTERMSIG(result.wait_status);
+int exit_like(int wait_status) {
+  if (WIFSIGNALED(wait_status)) {
+    const int signal = WTERMSIG(wait_status);
     prctl(PR_SET_DUMPABLE, 0);  // The program's core file is the one that matters.
     std::signal(signal, SIG_DFL);
     sigset_t none;
@@ -85,7 +85,7 @@ int exit_like(const session::Result& result) {
     std::raise(signal);
     return 128 + signal;
   }
-  return WEXITSTATUS(result.wait_status);
+  return WEXITSTATUS(wait_status);
 }
 
 void replay(recording::RecordingReader& reader, stitch::EventSink& sink) {

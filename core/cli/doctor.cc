@@ -48,11 +48,10 @@ std::string diagnose(const Check& check) {
     const auto keep_first = [&](const std::string& line) {
       first_note = first_note.empty() ? line : first_note;
     };
-    const session::Result result =
+    const int status =
         session::Session(check.options)
             .run({stitcher, recording::kMaxColumnSize, false, [&] { stitcher.finish(); }, keep_first});
-    if (result.wait_status != 0)
-      return fmt::format("{} failed when it was traced", check.options.command.front());
+    if (status != 0) return fmt::format("{} failed when it was traced", check.options.command.front());
     if (finder.found) return {};
     return first_note.empty() ? "no event arrived" : first_note;
   } catch (const Error& error) {

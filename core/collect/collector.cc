@@ -25,6 +25,9 @@ Collector::Collector(const Sources& sources, recording::BlockEncoder& out, Notes
   processes_[first_pid];
   Thread& first = start_thread(first_pid, first_pid, 0, 0);
   first.task = FIRST_TASK;
+  // A process that is running already has no agent to name its image.
+  if (const uint64_t image = 0; sources_.kernel != nullptr && sources_.kernel->wanted().running_threads)
+    put(first, Kind::image, 0, 0, {&image, 1});
   if (sources_.graph != nullptr) first.global_id = sources_.graph->first_thread();
   tasks_[first.task] = &first;
 }

@@ -24,6 +24,8 @@ const char* pattern_for(wire::Unseen cause) {
       return "not seen inside {}: the process could not reach the tracer; it needs /proc, the tracer's "
              "network "
              "namespace and three free descriptors";
+    case debugged:
+      return "not seen inside {}: a debugger launched it, whose breakpoints would clash with the probes";
     case nested_tracer: return "not seen inside {}: another Stratrace is tracing it";
     case too_many_functions:
       return "not traced: script functions from {} on, past the limit of 8 million in one program; use "

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "support/error.h"
 #include "tracepoints.skel.h"
@@ -22,6 +23,16 @@ namespace {
   throw Error(
       fmt::format("the kernel refused the BPF programs ({}); they need Linux 5.15 or later, built with BTF",
                   std::strerror(error)));
+}
+
+// Runs a program that is attached to nothing, and returns what it does.
+std::optional<uint32_t> run(const bpf_program* program, uint64_t argument) {
+  bpf_test_run_opts options{};
+  options.sz = sizeof options;
+  options.ctx_in = &argument;
+  options.ctx_size_in = sizeof argument;
+  return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0 ? std::optional(options.retval)
+                                                                         : std::nullopt;
 }
 
 }  // namespace
@@ -47,7 +58,10 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
     bpf_program__set_autoload(program, wanted.waits);
   }
   bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
-  bpf_program__set_autoattach(all.name_address, false);
+  bpf_program__set_autoload(all.own_namespace_level, wanted.running_threads);
+  for (bpf_program* program : {all.name_address, all.own_namespace_level})
+    bpf_program__set_autoattach(program, false);
+  programs_->rodata->running_threads = wanted.running_threads ? 1 : 0;
   std::copy(rules.begin(), rules.end(), programs_->rodata->rules);
   if (tracepoints_bpf::load(programs_.get()) != 0 || tracepoints_bpf::attach(programs_.get()) != 0)
     refused(errno);
@@ -89,6 +103,8 @@ KernelSource::~KernelSource() = default;
 void KernelSource::follow(int pidfd) {
   traced_task first{};
   first.task = FIRST_TASK;
+  if (wanted_.running_threads)
+    first.namespace_level = 1 + run(programs_->progs.own_namespace_level, 0).value_or(0);
   if (bpf_map_update_elem(bpf_map__fd(programs_->maps.tasks), &pidfd, &first, BPF_NOEXIST) != 0)
     refused(errno);
 }
@@ -105,13 +121,7 @@ uint32_t KernelSource::global_id(int pidfd) const {
 }
 
 std::string KernelSource::name_of(uint64_t address) const {
-  bpf_test_run_opts run{};
-  run.sz = sizeof run;
-  run.ctx_in = &address;
-  run.ctx_size_in = sizeof address;
-  if (bpf_prog_test_run_opts(bpf_program__fd(programs_->progs.name_address), &run) != 0)
-    return fmt::format("{:#x}", address);
-  return programs_->bss->symbol;
+  return run(programs_->progs.name_address, address) ? programs_->bss->symbol : fmt::format("{:#x}", address);
 }
 
 std::shared_ptr<void> KernelSource::attach_uprobe(int pid, const File& module, uint64_t offset,

@@ -20,7 +20,8 @@ class KernelSource {
     bool syscalls;
     bool waits;
     bool uprobes;
-    bool often_drained;  // Make agents wait early, for the sake of another buffer that fills faster.
+    bool often_drained;    // Make agents wait early, for the sake of another buffer that fills faster.
+    bool running_threads;  // The first process is running already, and may have threads.
   };
 
   // Throws Error, with the cause and the cure, if the kernel refuses.
@@ -29,7 +30,8 @@ class KernelSource {
   KernelSource& operator=(const KernelSource&) = delete;
   ~KernelSource();
 
-  // Traces this process, as FIRST_TASK, from its next exec on, and all its descendants.
+  // Traces this process, as FIRST_TASK, and its descendants from now on. One that is not running
+  // already is traced from its next exec.
   void follow(int pidfd);
   void detach();
   [[nodiscard]] const Wanted& wanted() const { return wanted_; }

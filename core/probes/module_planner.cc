@@ -179,8 +179,11 @@ void ModulePlanner::add_probe(std::span<const Candidate* const> names, const std
     return std::any_of(names.begin(), names.end(),
                        [&](const Candidate* other) { return test(other->symbol.name); });
   };
-  const elf::StackState state =
-      any_name(is_fragment) ? elf::StackState::mid_frame : file_->stack_state(best.address);
+  // An old _start has no unwinding rules to give it away.
+  const auto is_start = [](std::string_view symbol) { return symbol == "_start"; };
+  const elf::StackState state = any_name(is_fragment) ? elf::StackState::mid_frame
+                                : any_name(is_start)  ? elf::StackState::outermost
+                                                      : file_->stack_state(best.address);
   const bool in_place = state == elf::StackState::outermost || any_name(needs_real_caller);
   // Should such a function leave by a jump, the stitcher finds its frame gone at the next call.
   std::vector<uint64_t> returns;

@@ -8,17 +8,21 @@
 
 namespace stratrace::session {
 
-KernelSetup::KernelSetup(const Options& options, Control& control, const Launcher& launcher) {
+KernelSetup::KernelSetup(const Options& options, Control& control, const Target& target,
+                         const Launcher* launcher) {
   Notes& notes = control.goals.notes;
   const bool insisted = options.syscall_layer && options.syscall_source == SyscallSource::kernel;
   const kernel::KernelSource::Wanted wanted{
       .syscalls = options.syscall_layer && options.syscall_source != SyscallSource::in_process,
       .waits = options.kernel_layer,
       .uprobes = !options.native_globs.empty(),
-      .often_drained = options.kernel_depth != 0};
+      .often_drained = options.kernel_depth != 0,
+      .running_threads = launcher == nullptr};
   try {
-    if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, launcher);
+    if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, target, launcher);
   } catch (const Error& error) {
+    if (launcher == nullptr)
+      throw Error(fmt::format("cannot trace process {}: {}", target.pid(), error.what()));
     programs_.reset();
     const char* what = !insisted      ? "the kernel layer"
                        : wanted.waits ? "system calls and the kernel layer"
@@ -27,7 +31,8 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
   }
   try {
     if (programs_) kernel::restore_abandoned_tracefs();
-    if (programs_ && options.kernel_depth != 0) start_graph(options.kernel_depth, launcher);
+    if (programs_ && launcher != nullptr && options.kernel_depth != 0)
+      start_graph(options.kernel_depth, *launcher);
   } catch (const Error& error) {
     if (options.kernel_depth != 0) notes.add(fmt::format("kernel functions not traced: {}", error.what()));
   }
@@ -44,16 +49,17 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
 }
 
 void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control,
-                                const Launcher& launcher) {
+                                const Target& target, const Launcher* launcher) {
   // Meanwhile, on the other core. If it fails, the work is done later.
   const auto preparing = std::async(std::launch::async, [&] {
-    control.planners.prepare(launcher.command().path,
-                             std::string(base_name(launcher.command().arguments.front())));
+    if (launcher == nullptr) return;
+    control.planners.prepare(launcher->command().path,
+                             std::string(base_name(launcher->command().arguments.front())));
   });
   wire::Settings& settings = control.settings;
   // The name is random too, and no secret.
   const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
-  programs_.emplace(cookie, settings.syscall_rules, wanted).follow(launcher.pidfd());
+  programs_.emplace(cookie, settings.syscall_rules, wanted).follow(target.pidfd());
   settings.kernel_cookie = cookie;
   control.kernel_pressure = programs_->pressure_descriptor();
   control.uprobes.use(*programs_);

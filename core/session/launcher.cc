@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "collect/unseen.h"
@@ -85,10 +86,8 @@ Launcher::Launcher(const Command& command, const wire::Rendezvous& rendezvous)
   checked(pipe2(ends, O_CLOEXEC), "create a pipe");
   const File waiting_end(ends[0]);
   gate_ = File(ends[1], "the launcher's pipe");
-  pid_ = checked(fork(), "start a process");
-  if (pid_ != 0) {
-    pidfd_ = open_pidfd(pid_);
-    checked(pidfd(), "watch the program (Linux 5.3 or later is needed)");
+  if (const pid_t child = checked(fork(), "start a process"); child != 0) {
+    adopt(child);
     return;
   }
 
@@ -143,11 +142,20 @@ void Launcher::check_outcome() const {
   if (outcome.exec_error != 0) throw cannot_run(command_.path, outcome.exec_error);
 }
 
-void Launcher::note_refusal(Notes& notes) const {
+void Launcher::add_notes(Notes& notes) const {
   const Outcome& outcome = *outcome_.as<Outcome>();
   if (outcome.refused) collect::note_unseen(notes, outcome.refusal, command_.path);
 }
 
-File open_pidfd(pid_t pid) { return File(static_cast<int>(syscall(SYS_pidfd_open, pid, 0))); }
+bool Launcher::pass_on(int signal) const {
+  if (!witness_.also_received(signal) || getpgid(pid()) != getpgrp()) kill(pid(), signal);
+  return true;
+}
+
+int Launcher::reap() const {
+  int status = 0;
+  waitpid(pid(), &status, 0);
+  return status;
+}
 
 }  // namespace stratrace::session

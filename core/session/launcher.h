@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "support/file.h"
-#include "support/notes.h"
+#include "session/signal_witness.h"
+#include "session/target.h"
 #include "wire/control.h"
 
 namespace stratrace::session {
@@ -32,25 +32,21 @@ struct Command {
   std::optional<Account> account;
 };
 
-class Launcher {
+class Launcher : public Target {
  public:
+  // A process that is never released exits without running the program.
   Launcher(const Command& command, const wire::Rendezvous& rendezvous);
-  Launcher(const Launcher&) = delete;
-  Launcher& operator=(const Launcher&) = delete;
-  // A process that was never released exits without running the program.
-  ~Launcher() = default;
 
   [[nodiscard]] const Command& command() const { return command_; }
-  [[nodiscard]] pid_t pid() const { return pid_; }
-  [[nodiscard]] int pidfd() const { return pidfd_.descriptor(); }
   // Has the process make a system call, and go on waiting.
   void nudge() const;
-  void release() const;
 
-  // Call once the process has exited. Throws Error if the program never started.
-  void check_outcome() const;
-  // Notes why the program has no agent, if it has none.
-  void note_refusal(Notes& notes) const;
+  void release() const override;
+  [[nodiscard]] bool pass_on(int signal) const override;
+  [[nodiscard]] int reap() const override;
+  [[nodiscard]] bool is_awaited() const override { return true; }
+  void add_notes(Notes& notes) const override;
+  void check_outcome() const override;
 
  private:
   // Shared with the process until it execs.
@@ -59,10 +55,7 @@ class Launcher {
   const Command& command_;
   SharedMapping outcome_;
   File gate_;
-  pid_t pid_ = 0;
-  File pidfd_;
+  SignalWitness witness_;
 };
-
-File open_pidfd(pid_t pid);
 
 }  // namespace stratrace::session

@@ -15,6 +15,7 @@ enum class SyscallSource : uint8_t { best, kernel, in_process };
 
 struct Options {
   std::vector<std::string> command;
+  std::optional<int> pid;  // Of a running process, in place of a command.
   std::optional<std::string> user;
 
   bool script_layer = true;

@@ -3,21 +3,19 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
 #include <future>
-#include <thread>
 
 #include "collect/collector.h"
-#include "recording/recording_file.h"
+#include "session/collection.h"
 #include "session/control_socket.h"
 #include "session/event_loop.h"
 #include "session/installation.h"
 #include "session/kernel_setup.h"
-#include "session/signal_witness.h"
+#include "session/running_process.h"
 
 namespace stratrace::session {
 namespace {
@@ -51,42 +49,48 @@ void prepare_tracer_process() {
 class Run {
  public:
   Run(const Options& options, probes::Selection& selection, const std::string& script_globs,
-      const Command& command, const Output& output)
+      const std::optional<Command>& command, const Output& output)
       : options_(options),
         output_(output),
         control_{.goals = {selection, functions_, options.script_layer ? &adapters_ : nullptr, false, notes_},
                  .agent = File::open_for_reading(agent_path())},
         listener_(listen_for_agents(control_.settings.rendezvous)),
-        launcher_(command, control_.settings.rendezvous) {
+        launcher_(command ? std::make_unique<Launcher>(*command, control_.settings.rendezvous) : nullptr),
+        running_(command ? nullptr : std::make_unique<RunningProcess>(*options.pid)),
+        target_(command ? static_cast<Target&>(*launcher_) : *running_) {
     prepare_tracer_process();
     configure(script_globs);
   }
 
-  Result run() {
+  int run() {
     collect::Clock clock;
     control_.settings.use_tsc = clock.uses_tsc();
     recording::BlockEncoder encoder(output_.blocks, output_.column_size);
     write_plan(encoder, clock);
     collect::Collector collector(
-        {arena_, kernel_->programs(), kernel_->graph(), clock, functions_}, encoder, notes_, launcher_.pid(),
+        {arena_, kernel_->programs(), kernel_->graph(), clock, functions_}, encoder, notes_, target_.pid(),
         [&](uint32_t pid) { loop_.post([&, pid] { watch_process(collector, pid); }); });
     control_.on_module = [&](auto words, auto bytes) { collector.add_module(words, std::move(bytes)); };
+    if (running_ && options_.detail.stacks) running_->report_modules(collector);
+    Collection collection(
+        collector, encoder, arena_, output_, notes_,
+        {.dismiss = [this] { dismiss(); },
+         .add_notes = [this](const std::stop_token& abandoned) { note_on_main_thread(abandoned); },
+         .finished = [this] { loop_.post([this] { end_tracing(); }); }});
 
     loop_.on_readable(listener_.descriptor(), [&] { return accept_agents(); });
-    loop_.on_readable(launcher_.pidfd(), [&] { return reap(collector); });
+    loop_.on_readable(target_.pidfd(), [&] { return reap(collector, collection); });
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       // One that the tracer was told to ignore, as by nohup, the program ignores too.
-      if (std::signal(signal, SIG_IGN) != SIG_IGN)
-        loop_.on_signal(signal, [this, signal] { pass_on(signal); });
+      if (std::signal(signal, SIG_IGN) == SIG_IGN) continue;
+      loop_.on_signal(signal, [&, signal] { take_signal(collection, signal); });
     }
-    if (options_.duration) loop_.after(*options_.duration, [&] { stop_tracing("--duration has passed"); });
+    if (options_.duration) loop_.after(*options_.duration, [&] { collection.stop("--duration has passed"); });
 
-    const std::jthread collecting(
-        [&](const std::stop_token& abandoned) { collect(collector, encoder, abandoned); });
-    launcher_.release();
+    target_.release();
     loop_.run();
-    launcher_.check_outcome();
-    return {wait_status_.value_or(0), output_failed_};
+    target_.check_outcome();
+    return wait_status_.value_or(0);
   }
 
  private:
@@ -100,7 +104,7 @@ class Run {
     control_.arena = arena_.descriptor();
     settings.script_lines = options_.script_lines;
     settings.copy_stacks = options_.detail.stacks;
-    kernel_.emplace(options_, control_, launcher_);
+    kernel_.emplace(options_, control_, target_, launcher_.get());
   }
 
   void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) {
@@ -117,8 +121,6 @@ class Run {
     const uint64_t wall_clock = clock.wall_clock_at_start();
     encoder.put(Kind::plan, 0, 0, {&wall_clock, 1}, plan);
   }
-
-  // The main thread.
 
   bool accept_agents() {
     while (true) {
@@ -147,113 +149,47 @@ class Run {
     });
   }
 
-  bool reap(collect::Collector& collector) {
-    waitpid(launcher_.pid(), &wait_status_.emplace(), 0);
-    collector.process_exited(launcher_.pid());
+  bool reap(collect::Collector& collector, Collection& collection) {
+    wait_status_ = target_.reap();
+    collector.process_exited(target_.pid());
     if (!tracing_) loop_.stop();
     // Its children had the signal too, or were told by it; those that linger have other plans.
-    if (signalled_) loop_.after(1s, [&] { stop_tracing("the program has ended; its children run on"); });
+    if (signalled_) loop_.after(1s, [&] { collection.stop("the program has ended; its children run on"); });
     return false;
   }
 
-  void pass_on(int signal) {
+  void take_signal(Collection& collection, int signal) {
     signalled_ = true;
-    const bool to_group = witness_.also_received(signal);
     if (wait_status_) {
-      stop_tracing("the tracer was signalled; the program's children run on");
-    } else if (!to_group || getpgid(launcher_.pid()) != getpgrp()) {
-      kill(launcher_.pid(), signal);
+      collection.stop("the tracer was signalled; the program's children run on");
+    } else if (!target_.pass_on(signal)) {
+      collection.stop("");
     }
   }
 
-  void stop_tracing(const char* reason) {
-    const char* none = nullptr;
-    stop_reason_.compare_exchange_strong(none, reason);
-    arena_.ring_doorbell();
+  void end_tracing() {
+    tracing_ = false;
+    if (wait_status_ || !target_.is_awaited()) loop_.stop();
   }
 
-  // Runs on the main thread, which owns the selection, while the collector's waits.
-  void note_on_main_thread(const std::stop_token& abandoned) {
-    auto noted = std::make_shared<std::promise<void>>();
-    loop_.post([this, noted] {
-      control_.goals.selection.note_unmatched(notes_);
-      launcher_.note_refusal(notes_);
-      noted->set_value();
-    });
-    for (const auto done = noted->get_future();
-         !abandoned.stop_requested() && done.wait_for(10ms) != std::future_status::ready;) {
-    }
-  }
-
-  // The collector's thread.
-
-  void collect(collect::Collector& collector, recording::BlockEncoder& encoder,
-               const std::stop_token& abandoned) {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    try {
-      try {
-        collect_rounds(collector, encoder, abandoned);
-      } catch (const recording::SizeLimitReached&) {
-        stop_reason_ = "--max-size was reached";
-      }
-      dismiss();
-      if (const char* reason = stop_reason_) notes_.add(fmt::format("tracing stopped early: {}", reason));
-      collector.sum_up();
-      note_on_main_thread(abandoned);
-      close_output(encoder);
-    } catch (const OutputClosed&) {
-      dismiss();
-    } catch (const std::exception& error) {
-      dismiss();
-      output_failed_ = true;
-      output_.say(fmt::format("{}; tracing has stopped, and the program runs on", error.what()));
-    }
-    loop_.post([this] {
-      tracing_ = false;
-      if (wait_status_) loop_.stop();
-    });
-  }
-
-  void collect_rounds(collect::Collector& collector, recording::BlockEncoder& encoder,
-                      const std::stop_token& abandoned) {
-    // A recording is written out this often, so that little is lost if the tracer is killed.
-    constexpr auto kFlushInterval = 200ms;
-    auto last_flush = std::chrono::steady_clock::now();
-    for (bool last = false; !last;) {
-      last = stop_reason_ != nullptr || abandoned.stop_requested();
-      const bool busy = collector.round(output_.live);
-      if (collector.tree_has_exited()) {
-        stop_reason_ = nullptr;
-        last = true;
-      }
-      const auto now = std::chrono::steady_clock::now();
-      if (output_.live || last || now - last_flush > kFlushInterval) {
-        encoder.flush();
-        last_flush = now;
-      }
-      if (!last) arena_.wait_for_doorbell(busy ? 1ms : 8ms);
-    }
-  }
+  // These two run on the collector's thread.
 
   void dismiss() {
     arena_.dismiss_agents();
     kernel_->stop();
   }
 
-  void close_output(recording::BlockEncoder& encoder) {
-    const std::vector<std::string> lines = notes_.lines();
-    for (const std::string& line : lines) {
-      try {
-        encoder.put(Kind::note, 0, 0, {}, line);
-        encoder.flush();
-      } catch (const recording::SizeLimitReached&) {
-        continue;  // It is still said.
-      }
+  // The main thread owns the selection.
+  void note_on_main_thread(const std::stop_token& abandoned) {
+    auto noted = std::make_shared<std::promise<void>>();
+    loop_.post([this, noted] {
+      control_.goals.selection.note_unmatched(notes_);
+      target_.add_notes(notes_);
+      noted->set_value();
+    });
+    for (const auto done = noted->get_future();
+         !abandoned.stop_requested() && done.wait_for(10ms) != std::future_status::ready;) {
     }
-    output_.close();
-    for (const std::string& line : lines) output_.say(line);
   }
 
   const Options& options_;
@@ -263,8 +199,9 @@ class Run {
   probes::Adapters adapters_{adapter_folders()};
   Control control_;
   File listener_;
-  Launcher launcher_;
-  SignalWitness witness_;
+  std::unique_ptr<Launcher> launcher_;
+  std::unique_ptr<RunningProcess> running_;
+  Target& target_;
   collect::SharedArena arena_;
   std::optional<KernelSetup> kernel_;
   EventLoop loop_;
@@ -272,8 +209,6 @@ class Run {
   std::optional<int> wait_status_;
   bool signalled_ = false;
   bool tracing_ = true;
-  std::atomic<const char*> stop_reason_ = nullptr;
-  std::atomic<bool> output_failed_ = false;
 };
 
 std::string encode_script_globs(const Options& options) {
@@ -301,10 +236,11 @@ std::string encode_script_globs(const Options& options) {
 Session::Session(Options options)
     : options_(std::move(options)),
       selection_(options_.native_layer, options_.native_globs),
-      script_globs_(encode_script_globs(options_)),
-      command_(options_.command, options_.user) {}
+      script_globs_(encode_script_globs(options_)) {
+  if (!options_.pid) command_.emplace(options_.command, options_.user);
+}
 
-Result Session::run(const Output& output) {
+int Session::run(const Output& output) {
   return Run(options_, selection_, script_globs_, command_, output).run();
 }
 

@@ -51,6 +51,11 @@ class Unwinder::AddressSpace {
     origin_ = &origin;
     stack_ = {};
     stack_.whole = dwfl_getthread_frames(session_.get(), kThread, take_frame, this) == 0 && last_was_known_;
+    // An old _start has no rules to say that it is the first frame.
+    const auto is_start = [](const NativeFrame& frame) {
+      return frame.text.find("`__libc_start_main") != std::string::npos;
+    };
+    stack_.whole |= std::any_of(stack_.frames.begin(), stack_.frames.end(), is_start);
     return std::move(stack_);
   }
 
@@ -88,8 +93,9 @@ class Unwinder::AddressSpace {
                      ? fmt::format("{}`{:#x}", base_name(module.path), address - module.load_bias)
                      : fmt::format("{}`{}+{:#x}", base_name(module.path), elf::demangled(name), offset + 1);
     frame.own = module.role == ModuleRole::agent || module.role == ModuleRole::adapter;
-    frame.runs_scripts = module.role == ModuleRole::adapter ||
-                         std::count(std::begin(kRunLoops), std::end(kRunLoops), name) != 0;
+    frame.runs_scripts =
+        module.role == ModuleRole::adapter ||
+        std::count(std::begin(kRunLoops), std::end(kRunLoops), name.substr(0, name.find('.'))) != 0;
     return frame;
   }
 

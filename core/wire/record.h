@@ -116,6 +116,7 @@ enum class Unseen : uint8_t {
   tracer_unreachable,
   nested_tracer,
   too_many_functions,
+  debugged,
   adapter_limit,  // The bytes are the whole message.
 };
 

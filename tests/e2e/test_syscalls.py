@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from pathlib import Path
 
-from harness import PERL, notes
+from harness import PERL, ROOT, notes
 
 
 def test_arguments_and_results_are_decoded(anyone):
@@ -122,3 +123,9 @@ def test_what_a_program_without_an_agent_outruns_is_counted(root):
     # Besides the calls in the loop, the second kill and the sleep may have been lost.
     assert 400_000 <= 2 * len(trace.calls("syscall:getpgrp")) + trace.lost <= 400_004
     assert f"{trace.lost} events lost" in result.stderr
+
+
+def test_every_system_call_in_the_kernels_headers_has_its_name():
+    header = Path("/usr/include/x86_64-linux-gnu/asm/unistd_64.h").read_text()
+    table = re.findall(r'\{(\d+), "(\w+)"', (ROOT / "core/x86_64/abi/syscall_table.inc").read_text())
+    assert {(number, name) for name, number in re.findall(r"__NR_(\w+) (\d+)", header)} <= set(table)

@@ -162,3 +162,8 @@ def test_a_seccomp_filter_that_forbids_the_agents_calls_does_not_kill(anyone):
     trace = anyone.record_unchanged(program)
     assert trace.run.stdout == "ok"
     assert "seccomp filter" in trace.run.stderr
+
+
+def test_a_debuggers_child_is_left_alone(user):
+    result, trace = user.record("strace", "-qq", "-e", "trace=sendmsg,getppid", PERL, "-e", "sub f { getppid } f()")
+    assert result.stderr.startswith("getppid()") and "a debugger launched it" in result.stderr and not trace.in_layer("perl")

@@ -1,9 +1,10 @@
 """`stratrace truss`."""
 
 import re
+import signal
 
 import pytest
-from harness import PERL, PYTHON, RUBY
+from harness import PERL, PYTHON, RUBY, read_line
 
 
 def truss(workspace, *arguments):
@@ -134,3 +135,28 @@ def test_flags(root):
     relative, elapsed, on_cpu = map(int, line.split()[1:4])
     assert relative > 0 and elapsed >= 100_000 and on_cpu < elapsed - 90_000
     assert (heading.split(), count.split()) == (["CALL", "COUNT"], ["pselect6", "1"])
+
+
+def test_a_running_process_is_traced_with_its_threads_and_left_running(root):
+    service = root.start(PYTHON, "-uc", """if True:
+        import os, sys, threading, time
+        def tick():
+            while True: os.getpgrp(); time.sleep(0.01)
+        threading.Thread(target=tick, daemon=True).start()
+        print("ready")
+        print(sys.stdin.read())""")
+    assert read_line(service.stdout) == "ready\n"
+    tracer = root.start(root.stratrace, "truss", "-lst", "getpgrp", "-p", str(service.pid))
+    read_line(tracer.stderr)
+    pid, tid = map(int, re.match(r" *(\d+)/(\d+): getpgrp\(\) = ", read_line(tracer.stderr)).groups())
+    assert pid == service.pid != tid and "libc.so.6`getpgrp" in read_line(tracer.stderr)
+    tracer.send_signal(signal.SIGINT)
+    assert "_PyEval_EvalFrameDefault" in tracer.communicate(timeout=60)[1] and tracer.returncode == 0
+    assert service.communicate("alive", timeout=60)[0] == "alive\n"
+
+
+def test_a_running_process_that_cannot_be_traced_gets_one_message(user):
+    service = user.start("cat")
+    for pid, message in ((service.pid, "BPF is not permitted; run as root"), (2 ** 30, "No such process")):
+        result = user.tool("truss", "-p", str(pid))
+        assert result.returncode == 1 and result.stderr.count("\n") == 1 and message in result.stderr

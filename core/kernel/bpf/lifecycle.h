@@ -6,6 +6,7 @@
 #include "events.h"
 
 const volatile __u64 cookie;
+const volatile __u8 running_threads;
 __u32 last_task = FIRST_TASK;
 
 SEC("tp_btf/sched_process_wait")
@@ -24,28 +25,43 @@ int on_announce(__u64* context) {
   return 0;
 }
 
-SEC("tp_btf/sched_process_fork")
-int on_fork(__u64* context) {
-  struct task_struct* child = (void*)context[1];
-  struct traced_task* state = traced((void*)context[0]);
-  if (!state) return 0;
+// Starts tracing `child`, and completes and sends `event`, which is its parent's.
+static __always_inline struct traced_task* take_on(struct task_struct* child, struct traced_task* parent,
+                                                   struct bare_event* event) {
   struct traced_task* born = bpf_task_storage_get(&tasks, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
   if (!born) {
-    ++state->lost;
+    ++parent->lost;
     return 0;
   }
+  event->words[0] = __sync_fetch_and_add(&last_task, 1) + 1;
+  event->words[1] = visible_id(child->group_leader, parent);
+  event->words[2] = visible_id(child, parent);
+  event->words[3] = child->pid;
+  // A new process returns from its parent's call; a new thread starts afresh.
+  *born = (struct traced_task){.task = event->words[0],
+                               .namespace_level = parent->namespace_level,
+                               .number = parent->number,
+                               .in_syscall = parent->in_syscall && event->words[1] == event->words[2]};
+  if (!send(parent, event, 4)) ++parent->lost;
+  return born;
+}
+
+// The threads that a running process had already are taken on as they make their next system call.
+static __always_inline struct traced_task* take_on_running_thread(struct task_struct* task) {
+  struct traced_task* leader = running_threads ? state_of(task->group_leader) : 0;
+  if (!leader) return 0;
+  struct bare_event event = {};
+  stamp_at(leader, &event.head, KERNEL_FORK, SAME_POSITION);
+  return take_on(task, leader, &event);
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64* context) {
+  struct traced_task* state = traced((void*)context[0]);
+  if (!state) return 0;
   struct bare_event event = {};
   stamp(state, &event.head, KERNEL_FORK);
-  event.words[0] = __sync_fetch_and_add(&last_task, 1) + 1;
-  event.words[1] = visible_id(child->group_leader, state);
-  event.words[2] = visible_id(child, state);
-  event.words[3] = child->pid;
-  // A new process returns from its parent's call; a new thread starts afresh.
-  *born = (struct traced_task){.task = event.words[0],
-                               .namespace_level = state->namespace_level,
-                               .number = state->number,
-                               .in_syscall = state->in_syscall && event.words[1] == event.words[2]};
-  if (!send(state, &event, 4)) ++state->lost;
+  take_on((void*)context[1], state, &event);
   return 0;
 }
 

@@ -19,3 +19,7 @@ int name_address(struct bpf_raw_tracepoint_args* context) {
   bpf_snprintf(symbol, sizeof symbol, format, (__u64*)&address, sizeof address);
   return 0;
 }
+
+// Run by the tracer, which has no other way to learn how deep its own pid namespace lies.
+SEC("raw_tp")
+int own_namespace_level(void* context) { return bpf_get_current_task_btf()->thread_pid->level; }

@@ -3,7 +3,7 @@
 // System calls, with what their rules say to capture.
 #pragma once
 
-#include "events.h"
+#include "lifecycle.h"
 
 enum { SHORT_ROOM = 252, PAGE_SIZE = 4096 };
 
@@ -116,6 +116,7 @@ SEC("tp_btf/sys_enter")
 int on_syscall_entry(__u64* context) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = state_of(task);
+  if (!state) state = take_on_running_thread(task);
   const struct pt_regs* regs = (void*)context[0];
   const __u32 number = context[1];
   if (!state || is_own_syscall(regs)) return 0;
