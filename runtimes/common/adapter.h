@@ -42,23 +42,10 @@ inline void leave(End end, FunctionId function) {
 
 inline constexpr std::string_view kGarbageCollection = "garbage collection";
 
-// A thread's open spans for loading modules. Each is named for its module, which is known only as it opens.
-class LoadingSpans {
- public:
-  void open(wire::Layer layer, std::string_view verb, std::string_view module) {
-    Name name;
-    name << verb << ' ' << module;
-    if (depth_++ < kDeepest) enter(ids_[depth_ - 1] = agent.define(layer, name.view(), module, 0));
-  }
-  void close(End end) {
-    if (depth_ != 0 && --depth_ < kDeepest) leave(end, ids_[depth_]);
-  }
-
- private:
-  // This is thread-local, and the loader has little room for that in a library loaded late.
-  static constexpr unsigned kDeepest = 48;
-  FunctionId ids_[kDeepest];
-  unsigned depth_;
-};
+inline FunctionId define_loading(wire::Layer layer, std::string_view verb, std::string_view module) {
+  Name name;
+  name << verb << ' ' << module;
+  return agent.define(layer, name.view(), module, 0);
+}
 
 }  // namespace stratrace

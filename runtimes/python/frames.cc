@@ -5,6 +5,23 @@
 namespace stratrace::python {
 namespace {
 
+// A thread's open spans for loading modules. Each is named for its module, which is known only as it opens.
+class LoadingSpans {
+ public:
+  void open(wire::Layer layer, std::string_view verb, std::string_view module) {
+    if (depth_++ < kDeepest) enter(ids_[depth_ - 1] = define_loading(layer, verb, module));
+  }
+  void close(End end) {
+    if (depth_ != 0 && --depth_ < kDeepest) leave(end, ids_[depth_]);
+  }
+
+ private:
+  // This is thread-local, and the loader has little room for that in a library loaded late.
+  static constexpr unsigned kDeepest = 48;
+  FunctionId ids_[kDeepest];
+  unsigned depth_;
+};
+
 __thread LoadingSpans imports;
 
 }  // namespace

@@ -2,72 +2,73 @@
 // remove.
 #include <bit>
 
+#include "ruby/fibers.h"
 #include "ruby/methods.h"
 
 namespace stratrace::ruby {
 namespace {
 
-using wire::LaneChange;
-
-const void* main_context;
-__thread const void* current_context;
-__thread LoadingSpans loads;
-FunctionId collection;
-
-// A lane belongs to a fiber, not to a native thread: Ruby reuses those, and may share them among its threads.
-uint64_t key_of(const void* context) {
-  return context == main_context ? 0 : reinterpret_cast<uintptr_t>(context);
-}
-
-inline void follow_fiber(const Event& event) {
-  if (event.context == current_context) [[likely]]
-    return;
-  if (main_context == nullptr) main_context = event.context;
-  current_context = event.context;
-  agent.lane(LaneChange::switched, key_of(event.context));
-}
-
-void on_fiber(const Event* event) {
-  // A new fiber may have the address of one that was collected.
-  if (event->type != RUBY_EVENT_FIBER_SWITCH || event->frame->is_dummy()) {
-    current_context = nullptr;
-    agent.lane(LaneChange::switched, 0);
-    if (key_of(event->context) != 0) agent.lane(LaneChange::finished, key_of(event->context));
-  }
-  if (event->type != RUBY_EVENT_THREAD_END) follow_fiber(*event);
-}
-
-void enter_special(const Event& event, Role role) {
-  if (role == Role::new_ractor)
-    return agent.unseen("not seen: Ruby calls outside the main Ractor, which its hooks do not reach");
-  // Called from Ruby, the receiver and the one argument are on top of the stack.
-  const VALUE* top = event.frame->stack_top;
-  const std::string_view feature = top[-2] == event.self ? text_of(top[-1]) : "";
-  const char* verb = role == Role::require ? "require" : role == Role::load ? "load" : "require_relative";
-  loads.open(wire::Layer::ruby, verb, feature.empty() ? "(computed)" : feature);
-}
-
 constexpr rb_event_flag_t kFiberEvents =
     RUBY_EVENT_FIBER_SWITCH | RUBY_EVENT_THREAD_BEGIN | RUBY_EVENT_THREAD_END;
 constexpr rb_event_flag_t kCEvents = RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN;
 
-void on_event(VALUE /*data*/, Event* event) {
-  if ((event->type & kFiberEvents) != 0) [[unlikely]]
-    return on_fiber(event);
-  follow_fiber(*event);
-  const ControlFrame& frame = *event->frame;
-  const Method method = (event->type & kCEvents) != 0 ? find_method(*event, event->owner, event->method)
-                        : (event->type & (RUBY_EVENT_CALL | RUBY_EVENT_RETURN)) != 0
-                            ? find_method(*event, frame.method_entry(), frame.instructions)
-                            : find_method(*event, frame.instructions, Qfalse);
-  if ((event->type & (RUBY_EVENT_CALL | RUBY_EVENT_C_CALL | RUBY_EVENT_B_CALL)) != 0) {
-    if (method.role != Role::plain) [[unlikely]]
-      enter_special(*event, method.role);
-    return enter(method.id);
+FunctionId collection;
+
+// Returns the span to open around the method, if any.
+[[gnu::noinline]] FunctionId begin_special(const Event& event, Role role) {
+  if (role == Role::new_ractor) {
+    agent.unseen("not seen: Ruby calls outside the main Ractor, which its hooks do not reach");
+    return kNotTraced;
   }
-  leave(End::returned, method.id);
-  if (method.role != Role::plain && method.role != Role::new_ractor) [[unlikely]]
-    loads.close(End::returned);
+  // Called from Ruby, the receiver and the one argument are on top of the stack.
+  const VALUE* top = event.frame->stack_top;
+  const std::string_view feature = top[-2] == event.self ? text_of(top[-1]) : "";
+  const char* verb = role == Role::require ? "require" : role == Role::load ? "load" : "require_relative";
+  return define_loading(wire::Layer::ruby, verb, feature.empty() ? "(computed)" : feature);
+}
+
+inline void open_frame(Fiber& fiber, const Event& event, Place place, ID c_method, const Method& method) {
+  const FunctionId span = method.role == Role::plain ? kNotTraced : begin_special(event, method.role);
+  if (!fiber.push({place, c_method, method.id, span})) return;
+  enter(span);
+  enter(method.id);
+}
+
+void on_event(VALUE /*data*/, Event* event) {
+  const ControlFrame* frame = event->frame;
+  if ((event->type & kFiberEvents) != 0) [[unlikely]] {
+    if (event->type != RUBY_EVENT_FIBER_SWITCH || frame->is_dummy()) Fiber::forget(event->context);
+    if (event->type == RUBY_EVENT_THREAD_END) return;
+  }
+  Fiber* fiber = Fiber::of(*event);
+  if (fiber == nullptr) [[unlikely]]
+    return;
+
+  // A C method's events come from its caller's frame, or from its own if an exception is passing.
+  const bool in_c = (event->type & kCEvents) != 0;
+  const Place here = place_of(frame);
+  const Place place = in_c ? here - 1 : here;
+  switch (event->type) {
+    case RUBY_EVENT_CALL:
+      fiber->unwind_below(place + 1);
+      return open_frame(*fiber, *event, place, 0,
+                        find_method(*event, frame->method_entry(), frame->instructions));
+    case RUBY_EVENT_C_CALL:
+      fiber->unwind_below(here);
+      return open_frame(*fiber, *event, place, event->method,
+                        find_method(*event, event->owner, event->method));
+    case RUBY_EVENT_B_CALL:  // It shares its frame with a method made by define_method.
+      fiber->unwind_below(place);
+      return open_frame(*fiber, *event, place, 0, find_method(*event, frame->instructions, Qfalse));
+    case RUBY_EVENT_FIBER_SWITCH:
+    case RUBY_EVENT_THREAD_BEGIN: return;
+    default:
+      fiber->unwind_below(place);
+      const OpenFrame* top = fiber->top();
+      const Place highest = in_c ? here + kLargestFrame : here;
+      if (top != nullptr && top->place <= highest && top->c_method == (in_c ? event->method : 0))
+        fiber->pop(End::returned);
+  }
 }
 
 void on_collection(VALUE /*data*/, Event* event) {
@@ -78,7 +79,7 @@ void on_collection(VALUE /*data*/, Event* event) {
 bool exiting;
 
 wire::ScriptLine locate() {
-  if (current_context == nullptr || exiting || rb_during_gc() != 0) return {};
+  if (!Fiber::any_on_this_thread() || exiting || rb_during_gc() != 0) return {};
   // C methods have no line.
   constexpr int kFrames = 8;
   VALUE frames[kFrames];

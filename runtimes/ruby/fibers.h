@@ -1,0 +1,67 @@
+// Each fiber's open frames, and its lane.
+//
+// Ruby reports no returns for the frames that a stack overflow or a continuation skips. So each open frame is
+// kept with its place on the fiber's stack, which grows downwards, and is ended once an event comes from
+// above it.
+#pragma once
+
+#include "ruby/ruby_api.h"
+
+namespace stratrace::ruby {
+
+// A control frame's address. One less stands for the frame that it is about to push.
+using Place = uintptr_t;
+inline constexpr Place kLargestFrame = 64;
+inline Place place_of(const ControlFrame* frame) { return reinterpret_cast<Place>(frame); }
+
+struct OpenFrame {
+  Place place;
+  ID c_method;  // 0 for a Ruby method or a block.
+  FunctionId id;
+  FunctionId span;  // Around it; for `require` and the like.
+};
+
+class Fiber {
+ public:
+  // False if there is no memory for it.
+  bool push(const OpenFrame& frame) {
+    if (top_ == end_ && !grow()) [[unlikely]]
+      return false;
+    *top_++ = frame;
+    return true;
+  }
+  [[nodiscard]] const OpenFrame* top() const { return top_ == base_ ? nullptr : top_ - 1; }
+  void pop(End end) {
+    --top_;
+    if (top_->id != kNotTraced) agent.leave(end, kInnermost);
+    if (top_->span != kNotTraced) [[unlikely]]
+      agent.leave(end, kInnermost);
+  }
+  void unwind_below(Place place) {
+    while (top_ != base_ && top_[-1].place < place) [[unlikely]] pop(End::unwound);
+  }
+
+  // The fiber that an event is from, or null. Its lane becomes the thread's.
+  static Fiber* of(const Event& event) {
+    return event.context == current_context ? current : switch_to(event.context);
+  }
+  // The fiber has ended, or it is a new one at the address of one that was collected.
+  static void forget(const void* context);
+  static bool any_on_this_thread() { return current_context != nullptr; }
+
+ private:
+  bool grow();
+  static Fiber* find(const void* context);
+  static Fiber* switch_to(const void* context);
+
+  static inline __thread const void* current_context;
+  static inline __thread Fiber* current;
+
+  OpenFrame* base_;
+  OpenFrame* top_;
+  OpenFrame* end_;
+  const void* context_;
+  Fiber* next_;  // In its bucket.
+};
+
+}  // namespace stratrace::ruby
