@@ -15,15 +15,13 @@ const char* pattern_for(wire::Unseen cause) {
              "are traced";
     case privileged_program:
       return "not seen inside {}: it gains privileges when it starts, so it loads no agent; as root, its "
-             "system calls "
-             "are traced";
+             "system calls are traced";
     case foreign_program:
       return "not seen inside {}: it is not an x86-64 glibc program; as root, its system calls are traced";
     case unreadable_program: return "not seen inside {}: its file cannot be read; make it readable";
     case tracer_unreachable:
       return "not seen inside {}: the process could not reach the tracer; it needs /proc, the tracer's "
-             "network "
-             "namespace and three free descriptors";
+             "network namespace and three free descriptors";
     case debugged:
       return "not seen inside {}: a debugger launched it, whose breakpoints would clash with the probes";
     case nested_tracer: return "not seen inside {}: another Stratrace is tracing it";
@@ -39,8 +37,7 @@ const char* cause_of(wire::Loss cause) {
   switch (cause) {
     case kernel_buffer_full:
       return "the kernel's buffer filled, and code that does not go through libc cannot be made to wait; use "
-             "`record`, "
-             "or a faster output";
+             "`record`, or a faster output";
     case ftrace_buffer_full: return "ftrace's buffer filled; lower --kernel-depth, or use `record`";
     case no_stub: return "the probed functions are called from more than 65,535 places; narrow --native";
     case script_too_deep: return "the recursion was too deep for the thread's C stack; raise the stack size";
@@ -64,16 +61,16 @@ void note_loss(Notes& notes, wire::Loss cause, uint64_t count) {
 
 void note_arena_counters(Notes& notes, uint32_t ringless_threads, uint32_t sandboxed_processes) {
   if (ringless_threads != 0) {
-    notes.add(fmt::format(
-        "not seen inside {} threads: there was no ring for them; the limit is {} threads at once, "
-        "and each ring needs address space (ulimit -v)",
-        ringless_threads, wire::kSlotCount));
+    notes.add(
+        fmt::format("not seen inside {} threads: there was no ring for them; the limit is {} threads at "
+                    "once, and each ring needs address space (ulimit -v)",
+                    ringless_threads, wire::kSlotCount));
   }
   if (sandboxed_processes != 0) {
-    notes.add(fmt::format(
-        "not seen inside {} processes after they installed a seccomp filter, which could have killed "
-        "them for the agent's calls; as root, their system calls are traced",
-        sandboxed_processes));
+    notes.add(
+        fmt::format("not seen inside {} processes after they installed a seccomp filter, which could have "
+                    "killed them for the agent's calls; as root, their system calls are traced",
+                    sandboxed_processes));
   }
 }
 

@@ -132,12 +132,10 @@ void Launcher::check_outcome() const {
   if (outcome.user_error != 0)
     throw Error(fmt::format("cannot change user: {}", std::strerror(outcome.user_error)));
   if (outcome.exec_error == ENOENT) {
-    throw Error(
-        fmt::format(
-            "cannot run {}: the interpreter that it names does not exist; check its #! line, and that "
-            "the line does not end in a carriage return",
-            printable(command_.path)),
-        kNotFound);
+    throw Error(fmt::format("cannot run {}: the interpreter that it names does not exist; check its #! line, "
+                            "and that the line does not end in a carriage return",
+                            printable(command_.path)),
+                kNotFound);
   }
   if (outcome.exec_error != 0) throw cannot_run(command_.path, outcome.exec_error);
 }

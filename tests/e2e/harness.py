@@ -85,6 +85,10 @@ class Trace:
     def marked(self, name):
         return [mark for mark in self.marks if mark["name"] == name]
 
+    def longest_sleep_under(self, *labels):
+        return max((mark for mark in self.marked("asleep") if mark["frame"] and mark["frame"].is_under(*labels)),
+                   key=lambda mark: mark["duration"])
+
     def counts(self, layer):
         return Counter(frame.name for frame in self.in_layer(layer))
 

@@ -10,7 +10,11 @@ from harness import PERL, ROOT, SLEEPERS, Workspace
 
 SCRIPT = r"""
 tracing=/sys/kernel/tracing
-settings() { (cd $tracing && grep . current_tracer set_ftrace_pid max_graph_depth trace_clock options/function-fork; ls instances); }
+settings() (
+  cd $tracing
+  grep . current_tracer set_ftrace_pid max_graph_depth trace_clock options/function-fork
+  ls instances
+)
 
 # So far tracefs is not mounted.
 {sleepers}
@@ -66,8 +70,7 @@ def test_nothing_was_lost_or_refused(guest):
 def test_all_four_layers_nest(guest, language):
     trace = guest.read(language)
     callers = SLEEPERS[language][1]
-    wait = max((mark for mark in trace.marked("asleep") if mark["frame"] and mark["frame"].is_under(*callers)),
-               key=lambda mark: mark["duration"])
+    wait = trace.longest_sleep_under(*callers)
     stack = wait["frame"].stack()
     layers = [frame.entry["layer"] for frame in stack]
     assert list(dict.fromkeys(layers)) == [language, "native", "syscall", "kernel"]
@@ -84,7 +87,8 @@ def test_all_four_layers_nest(guest, language):
 def test_order_holds_as_threads_change_processor(guest):
     calls = guest.read("moving").calls("kernel:__x64_sys_sched_setaffinity")
     assert len(calls) == 40 and len({call.entry["pid"] for call in calls}) == 2
-    assert all(call.is_under("perl:main::hop", "syscall:sched_setaffinity") and call.end["end"] == "returned" for call in calls)
+    assert all(call.is_under("perl:main::hop", "syscall:sched_setaffinity") for call in calls)
+    assert {call.end["end"] for call in calls} == {"returned"}
 
 
 def test_ftrace_is_restored_even_after_the_tracer_is_killed(guest):

@@ -72,7 +72,7 @@ def test_the_kernel_source_counts_what_strace_counts(root):
 def test_pids_are_the_tracers_when_the_program_makes_a_pid_namespace(root):
     for source in ("kernel", "inline"):
         code = "sub inside { getppid } inside(); if (!fork) { inside(); exit } wait; print $$"
-        trace = root.record_unchanged("unshare", "--pid", "--fork", PERL, "-e", code, 
+        trace = root.record_unchanged("unshare", "--pid", "--fork", PERL, "-e", code,
                                       options=["--syscalls", source, "--layers", "script,syscall"])
         pids = {call.entry["pid"] for call in trace.calls("syscall:getppid") if call.is_under("perl:main::inside")}
         assert trace.run.stdout == "1" and len(pids) == 2 and min(pids) > 2

@@ -26,9 +26,10 @@ def digest(lines):
 
 
 @pytest.mark.parametrize("command", [["date", "-d", "@0"], ["ls", "-l", "/usr/share/perl"],
-                                     ["/usr/bin/pod2man", "/usr/share/perl/5.36/strict.pm"], ["./static"]], ids=lambda c: c[0])
+                                     ["/usr/bin/pod2man", "/usr/share/perl/5.36/strict.pm"], ["./static"]],
+                         ids=lambda command: command[0])
 def test_it_agrees_with_strace(root, command):
-    root.compile("static.c", '#include <stdio.h>\nint main(void) { puts(fopen("/etc/passwd", "r") ? "yes" : "no"); }', "-static")
+    root.compile("static.c", '#include <stdio.h>\nint main(void) { printf("%d", !fopen("/etc/passwd", "r")); }', "-static")
     root.run("strace", "-qq", "-o", "strace.txt", *command)
     theirs = digest((root.folder / "strace.txt").read_text().splitlines())
     ours = digest(truss(root, *command))

@@ -12,7 +12,7 @@ from harness import PERL, SLEEPERS, notes, read_line
 def test_a_sleep_shows_its_kernel_stack_under_the_call_that_slept(root, language, source):
     command, callers = SLEEPERS[language]
     trace = root.record_unchanged(*command, options=["--syscalls", source])
-    wait = max(trace.marked("asleep"), key=lambda mark: mark["duration"] * mark["frame"].is_under(*callers) if mark["frame"] else 0)
+    wait = trace.longest_sleep_under(*callers)
     assert wait["frame"].entry["layer"] == "syscall" and wait["frame"].parent.entry["layer"] == "native"
     assert any("nanosleep" in name or "poll" in name for name in wait["stack"]) and "schedule" not in wait["stack"]
     outer = trace.only(callers[0]).end
@@ -38,7 +38,7 @@ def test_signals_forks_and_exits_appear_in_place(root):
     (fork,) = trace.marked("fork")
     child = fork["child"]
     assert fork["frame"].is_under("perl:main::spawn", "native:fork")
-    assert sorted((mark["signal"], mark["pid"], mark.get("sender"), mark.get("address")) for mark in trace.marked("signal")) == [
+    assert sorted(tuple(map(mark.get, ("signal", "pid", "sender", "address"))) for mark in trace.marked("signal")) == [
         ("SIGSEGV", pid, None, "0x40"), ("SIGTERM", child, child, None), ("SIGUSR1", pid, os.getpid(), None)]
     assert [(mark["pid"], mark["status"]) for mark in trace.marked("exit")] == [
         (child, "killed by SIGTERM"), (pid, "killed by SIGSEGV")]
