@@ -119,9 +119,12 @@ void ElfFile::read_headers() {
                std::max(extent_.end, segment.p_vaddr + segment.p_memsz)};
   }
 
-  Elf_Data* dynamic = section_of_type(elf, SHT_DYNAMIC).data;
+  const Section dynamic = section_of_type(elf, SHT_DYNAMIC);
   GElf_Dyn entry;
-  for (int i = 0; gelf_getdyn(dynamic, i, &entry) != nullptr; ++i) {
+  for (int i = 0; gelf_getdyn(dynamic.data, i, &entry) != nullptr; ++i) {
+    const char* name =
+        entry.d_tag == DT_NEEDED ? elf_strptr(elf, dynamic.header.sh_link, entry.d_un.d_val) : nullptr;
+    if (name != nullptr) needed_.emplace_back(name);
     text_relocations_ |=
         entry.d_tag == DT_TEXTREL || (entry.d_tag == DT_FLAGS && (entry.d_un.d_val & DF_TEXTREL) != 0);
   }

@@ -66,6 +66,7 @@ class ElfFile {
   [[nodiscard]] uint64_t dynamic_section() const { return dynamic_section_; }
   [[nodiscard]] bool has_text_relocations() const { return text_relocations_; }
   [[nodiscard]] const std::string& build_id() const { return build_id_; }  // In hexadecimal.
+  [[nodiscard]] const std::vector<std::string_view>& needed_libraries() const { return needed_; }
   [[nodiscard]] uint64_t file_offset(uint64_t address) const;
   [[nodiscard]] bool has_section(std::string_view name) const;
 
@@ -94,6 +95,7 @@ class ElfFile {
   std::unique_ptr<ElfFile> debug_file_;
   std::vector<Segment> segments_;
   std::vector<Symbol> exported_;
+  std::vector<std::string_view> needed_;
   std::string build_id_;
   Extent extent_{~uint64_t{0}, 0};
   uint64_t dynamic_section_ = 0;

@@ -42,8 +42,22 @@ void Planners::prepare(const std::string& program, const std::string& its_name) 
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
   const std::string name(base_name(libc.dli_fname));
   for_file(File::open_for_reading(libc.dli_fname), {name, name})->plan({}, {});
-  const std::string file_name = std::filesystem::canonical(program).filename();
-  for_file(File::open_for_reading(program), {file_name, file_name, its_name})->prepare();
+  const std::filesystem::path real = std::filesystem::canonical(program);
+  const auto planner =
+      for_file(File::open_for_reading(program), {real.filename(), real.filename(), its_name});
+  planner->prepare();
+
+  // An interpreter may be in a library, which is linked first. A wrong guess at its place only costs time.
+  const auto& needed = planner->file().needed_libraries();
+  if (needed.empty() || planner->interpreter()) return;
+  for (const auto& folder :
+       {real.parent_path() / "../lib", std::filesystem::path(libc.dli_fname).parent_path()}) {
+    std::error_code missing;
+    const std::filesystem::path library = std::filesystem::canonical(folder / needed.front(), missing);
+    if (!missing)
+      return for_file(File::open_for_reading(library), {std::string(needed.front()), library.filename()})
+          ->prepare();
+  }
 }
 
 }  // namespace stratrace::probes

@@ -34,7 +34,7 @@ inline void open_frame(Fiber& fiber, const Event& event, Place place, ID c_metho
   enter(method.id);
 }
 
-void on_event(VALUE /*data*/, Event* event) {
+[[gnu::noinline]] void on_any_event(Event* event) {
   const ControlFrame* frame = event->frame;
   if ((event->type & kFiberEvents) != 0) [[unlikely]] {
     if (event->type != RUBY_EVENT_FIBER_SWITCH || frame->is_dummy()) Fiber::forget(event->context);
@@ -69,6 +69,23 @@ void on_event(VALUE /*data*/, Event* event) {
       if (top != nullptr && top->place <= highest && top->c_method == (in_c ? event->method : 0))
         fiber->pop(End::returned);
   }
+}
+
+// The usual call and return, which need no stack frame here.
+void on_event(VALUE /*data*/, Event* event) {
+  Fiber* fiber = Fiber::still_running(*event);
+  const ControlFrame* frame = event->frame;
+  if (fiber != nullptr && event->type == RUBY_EVENT_RETURN) {
+    if (const OpenFrame* ended = fiber->try_pop(place_of(frame))) [[likely]]
+      return leave(End::returned, ended->id);
+  } else if (fiber != nullptr && event->type == RUBY_EVENT_CALL) {
+    const VALUE entry = frame->method_entry();
+    const Method& known = cache_entry(entry, frame->instructions);
+    if (is_for(known, entry, frame->instructions) && known.role == Role::plain &&
+        fiber->try_push(place_of(frame), known.id)) [[likely]]
+      return enter(known.id);
+  }
+  on_any_event(event);
 }
 
 void on_collection(VALUE /*data*/, Event* event) {

@@ -41,6 +41,18 @@ class Fiber {
     while (top_ != base_ && top_[-1].place < place) [[unlikely]] pop(End::unwound);
   }
 
+  // These two do nothing, and say so, unless it is all that there is to do.
+  bool try_push(Place place, FunctionId id) {
+    return top_ != end_ && top_ != base_ && top_[-1].place > place && push({place, 0, id, kNotTraced});
+  }
+  const OpenFrame* try_pop(Place place) {
+    return top_ != base_ && top_[-1].place == place && top_[-1].span == kNotTraced ? --top_ : nullptr;
+  }
+
+  // Null unless the event is from the fiber that ran last on this thread.
+  static Fiber* still_running(const Event& event) {
+    return event.context == current_context ? current : nullptr;
+  }
   // The fiber that an event is from, or null. Its lane becomes the thread's.
   static Fiber* of(const Event& event) {
     return event.context == current_context ? current : switch_to(event.context);

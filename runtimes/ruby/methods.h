@@ -26,13 +26,18 @@ inline uint32_t collections[2] = {1, 1};  // All of them, and the major ones.
 void watch_collections();
 Method learn_method(Event& event, Method& place, VALUE object, VALUE detail);
 
+inline Method& cache_entry(VALUE object, VALUE detail) {
+  return known_methods[(object * 31 + detail) * 0x9e3779b97f4a7c15 >> 51];
+}
+
+inline bool is_for(const Method& known, VALUE object, VALUE detail) {
+  return known.object == object && known.detail == detail &&
+         known.collections == collections[known.old ? 1 : 0];
+}
+
 inline Method find_method(Event& event, VALUE object, VALUE detail) {
-  Method& known = known_methods[(object * 31 + detail) * 0x9e3779b97f4a7c15 >> 51];
-  if (known.object == object && known.detail == detail && known.collections == collections[known.old ? 1 : 0])
-      [[likely]] {
-    return known;
-  }
-  return learn_method(event, known, object, detail);
+  Method& known = cache_entry(object, detail);
+  return is_for(known, object, detail) ? known : learn_method(event, known, object, detail);
 }
 
 }  // namespace stratrace::ruby
