@@ -61,6 +61,7 @@
         and     WRITER_MASK(%rcx), %rdx
         mov     WRITER_RING(%rcx), %rcx
         add     %rdx, %rcx
+        prefetchw 1024(%rcx)            /* the collector's core has held these lines since the last lap */
         mov     (%r11), %rdx
         mov     %eax, 4(%rcx)
         .endm
