@@ -6,7 +6,7 @@ import re
 import stat
 
 import pytest
-from harness import PERL, notes
+from harness import PERL, ROOT, notes
 
 PROGRAM = """\
 sub leaf { getppid }
@@ -184,3 +184,10 @@ def test_a_live_trace_shows_a_call_that_is_stuck(anyone):
     tracer = anyone.start(anyone.stratrace, "run", "--slower-than", "50ms", PERL, "-e", "sub stuck { <STDIN> } stuck()")
     assert any("=> read(0, " in line for line in tracer.stderr)
     assert tracer.poll() is None
+
+
+def test_a_recording_in_format_1_opens_whole(user):
+    (user.folder / "old").write_bytes((ROOT / "tests/recordings/format-1.trace").read_bytes())
+    exported = user.tool("export", "--format", "jsonl", "old")
+    assert (len(exported.stdout.splitlines()), exported.stderr) == (996, "")
+    assert user.read("old").longest_sleep_under("perl:main::visit", "perl:main::nap", "native:sleep")["duration"] > 9e8
