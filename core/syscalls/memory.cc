@@ -27,6 +27,12 @@ T load(std::string_view bytes) {
   return value;
 }
 
+std::string constant(Type type, uint64_t value) {
+  std::string text;
+  append_constant(text, type, value);
+  return text;
+}
+
 std::string address_text(std::string_view bytes) {
   char host[INET6_ADDRSTRLEN] = {};
   const auto family = load<sa_family_t>(bytes);
@@ -44,9 +50,7 @@ std::string address_text(std::string_view bytes) {
     const std::string_view name = bytes.substr(offsetof(sockaddr_un, sun_path));
     return name[0] == '\0' ? "@" + in_quotes(name.substr(1)) : in_quotes(name.substr(0, name.find('\0')));
   }
-  std::string text;
-  append_constant(text, Type::domain, family);
-  return text;
+  return constant(Type::domain, family);
 }
 
 std::string seconds_text(std::string_view bytes, int digits) {
@@ -58,12 +62,6 @@ std::string seconds_text(std::string_view bytes, int digits) {
   text.erase(text.find_last_not_of('0') + 1);
   if (text.back() == '.') text.pop_back();
   return text + " s";
-}
-
-std::string constant(Type type, uint64_t value) {
-  std::string text;
-  append_constant(text, type, value);
-  return text;
 }
 
 std::string data_text(std::string_view bytes) {

@@ -50,9 +50,7 @@ FunctionId id_of_file(pTHX_ SV* operand) {
       hv_exists(loaded, path.data(), path.size())) {
     return kNotTraced;
   }
-  Name name;
-  name << (is_require ? "require " : "do ") << path;
-  return agent.define(wire::Layer::perl, name.view(), path, 0);
+  return define_loading(wire::Layer::perl, is_require ? "require" : "do", path);
 }
 
 }  // namespace

@@ -5,11 +5,11 @@
 namespace stratrace::python {
 namespace {
 
-// A thread's open spans for loading modules. Each is named for its module, which is known only as it opens.
-class LoadingSpans {
+// A thread's open spans for imports. Each is named for its module, which is known only as it opens.
+class ImportSpans {
  public:
-  void open(wire::Layer layer, std::string_view verb, std::string_view module) {
-    if (depth_++ < kDeepest) enter(ids_[depth_ - 1] = define_loading(layer, verb, module));
+  void open(std::string_view module) {
+    if (depth_++ < kDeepest) enter(ids_[depth_ - 1] = define_loading(wire::Layer::python, "import", module));
   }
   void close(End end) {
     if (depth_ != 0 && --depth_ < kDeepest) leave(end, ids_[depth_]);
@@ -22,7 +22,7 @@ class LoadingSpans {
   unsigned depth_;
 };
 
-__thread LoadingSpans imports;
+__thread ImportSpans imports;
 
 }  // namespace
 
@@ -47,7 +47,7 @@ void open_import(PyObject* module_name) {
   Name name;
   aside([&] { name << Utf8(module_name).view(); });
   if (name.view() == "gc") show_real_callbacks();
-  imports.open(wire::Layer::python, "import", name.view());
+  imports.open(name.view());
 }
 
 void close_import(End end) {

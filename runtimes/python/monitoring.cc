@@ -22,33 +22,32 @@ KnownFunction known_functions[1024];
 
 // The functions and methods of the built-in types are the interpreter's hot leaves, and are left out.
 FunctionId learn_c_function(PyObject* callable, const PyMethodDef& definition) {
-  Name name;
-  if (!PyCFunction_Check(callable)) {
-    name << PyDescr_TYPE(callable)->tp_name;
-  } else if (PyObject* self = PyCFunction_GET_SELF(callable); self == nullptr || PyModule_Check(self)) {
-    PyObject* module = reinterpret_cast<PyCFunctionObject*>(callable)->m_module;
+  const auto define_in = [&](std::string_view owner) {
+    return agent.define(wire::Layer::python, (Name() << owner << '.' << definition.ml_name).view(), "", 0);
+  };
+  const auto define_in_type = [&](const PyTypeObject* type) {
+    const std::string_view name = type->tp_name;
+    return name.find('.') == std::string_view::npos ? kNotTraced : define_in(name);
+  };
+  if (!PyCFunction_Check(callable)) return define_in_type(PyDescr_TYPE(callable));
+
+  PyObject* self = PyCFunction_GET_SELF(callable);
+  PyObject* module = reinterpret_cast<PyCFunctionObject*>(callable)->m_module;
+  if (self == nullptr || PyModule_Check(self)) {
     if (module == nullptr || !PyUnicode_Check(module) || Utf8(module).view() == "builtins") return kNotTraced;
-    name << Utf8(module).view() << '.' << definition.ml_name;
-    return agent.define(wire::Layer::python, name.view(), "", 0);
-  } else {
-    // A bound method is named for the C type that it comes from.
-    const PyTypeObject* type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self) : Py_TYPE(self);
-    const auto defines = [&](const PyTypeObject* candidate) {
-      const PyMethodDef* method = candidate->tp_methods;
-      while (method != nullptr && method->ml_name != nullptr && method != &definition) ++method;
-      return method == &definition;
-    };
-    while (type->tp_base != nullptr && !defines(type)) type = type->tp_base;
-    name << type->tp_name;
-    // As pybind11 makes them, a module's function may be bound to a capsule.
-    if (PyObject* module = reinterpret_cast<PyCFunctionObject*>(callable)->m_module;
-        !defines(type) && module != nullptr) {
-      name = Name() << Utf8(module).view() << '.' << definition.ml_name;
-      return agent.define(wire::Layer::python, name.view(), "", 0);
-    }
+    return define_in(Utf8(module).view());
   }
-  if (name.view().find('.') == std::string_view::npos) return kNotTraced;
-  return agent.define(wire::Layer::python, (name << '.' << definition.ml_name).view(), "", 0);
+
+  // A bound method is named for the C type that it comes from.
+  const PyTypeObject* type = PyType_Check(self) ? reinterpret_cast<PyTypeObject*>(self) : Py_TYPE(self);
+  const auto defines = [&](const PyTypeObject* candidate) {
+    const PyMethodDef* method = candidate->tp_methods;
+    while (method != nullptr && method->ml_name != nullptr && method != &definition) ++method;
+    return method == &definition;
+  };
+  while (type->tp_base != nullptr && !defines(type)) type = type->tp_base;
+  // As pybind11 makes them, a module's function may be bound to a capsule.
+  return !defines(type) && module != nullptr ? define_in(Utf8(module).view()) : define_in_type(type);
 }
 
 inline FunctionId id_of_callable(PyObject* callable) {

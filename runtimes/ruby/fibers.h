@@ -33,9 +33,8 @@ class Fiber {
   [[nodiscard]] const OpenFrame* top() const { return top_ == base_ ? nullptr : top_ - 1; }
   void pop(End end) {
     --top_;
-    if (top_->id != kNotTraced) agent.leave(end, kInnermost);
-    if (top_->span != kNotTraced) [[unlikely]]
-      agent.leave(end, kInnermost);
+    leave(end, top_->id);
+    leave(end, top_->span);
   }
   void unwind_below(Place place) {
     while (top_ != base_ && top_[-1].place < place) [[unlikely]] pop(End::unwound);

@@ -56,8 +56,8 @@ void watch_collections() {
 }
 
 Method learn_method(Event& event, Method& place, VALUE object, VALUE detail) {
-  const bool in_c = (event.type & (RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN)) != 0;
-  const bool block = (event.type & (RUBY_EVENT_B_CALL | RUBY_EVENT_B_RETURN)) != 0;
+  const bool in_c = event.type == RUBY_EVENT_C_CALL;
+  const bool block = event.type == RUBY_EVENT_B_CALL;
   Method method{object, detail, 0, kNotTraced, false, Role::plain};
   quietly([&] {
     Name name;

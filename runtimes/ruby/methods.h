@@ -1,4 +1,4 @@
-// From an event to the id of its method or block.
+// From the event of a call to the id of its method or block.
 //
 // The cache is keyed by the addresses of objects that it does not keep alive, since that would change what
 // the program can collect. So an entry lasts only until a collection that could have freed or moved them.
