@@ -22,7 +22,7 @@ set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKE
 
 # The tracer, from its sources to its views.
 component(support SOURCES file.cc notes.cc text.cc USES lib_fmt)
-component(elf SOURCES elf_file.cc USES abi support lib_dw lib_elf)
+component(elf SOURCES elf_file.cc stack_walker.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc patch_set.cc
           USES elf lib_zydis)
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
