@@ -124,25 +124,27 @@ class BlockDecoder {
  public:
   // Calls `handler(thread, record)` for each record. Throws Damaged if the columns disagree.
   template <typename Handler>
-  void decode(Block block, Handler handler) {
+  void decode(const Block& block, Handler handler) {
+    // Apart, so that they can stay in registers.
+    auto [headers, times, numbers, texts] = block;
     predictions_.clear();
     uint64_t time = 0;
     uint32_t thread = 0;
     uint64_t words[wire::kMaxWords];
-    while (!block[kHeaders].empty()) {
+    while (!headers.empty()) {
       uint32_t header = 0;
-      std::memcpy(&header, take(block[kHeaders], sizeof header).data(), sizeof header);
-      time += take_varint(block[kTimes]);
+      std::memcpy(&header, take(headers, sizeof header).data(), sizeof header);
+      time += take_varint(times);
       uint64_t count = wire::count_of(header);
       std::string_view bytes;
       if (count == wire::kLongForm) {
-        count = take_varint(block[kWords]);
-        bytes = take(block[kBytes], take_varint(block[kWords]));
+        count = take_varint(numbers);
+        bytes = take(texts, take_varint(numbers));
         if (count > wire::kMaxWords || bytes.size() > wire::kMaxBytes) throw Damaged();
       }
       uint64_t* predicted = predictions_.for_header(header);
       for (size_t i = 0; i < count; ++i) {
-        const uint64_t zigzag = take_varint(block[kWords]);
+        const uint64_t zigzag = take_varint(numbers);
         words[i] = predicted[i % Predictions::kWidth] += zigzag >> 1 ^ -(zigzag & 1);
       }
       const Record record{wire::kind_of(header), wire::id_of(header), time, {words, count}, bytes};
@@ -155,15 +157,23 @@ class BlockDecoder {
   }
 
  private:
-  static std::string_view take(std::string_view& column, size_t size) {
+  [[gnu::always_inline]] static std::string_view take(std::string_view& column, size_t size) {
     if (size > column.size()) throw Damaged();
     column.remove_prefix(size);
     return {column.data() - size, size};
   }
 
-  static uint64_t take_varint(std::string_view& column) {
+  [[gnu::always_inline]] static uint64_t take_varint(std::string_view& column) {
+    if (const auto first = static_cast<uint8_t>(take(column, 1)[0]); first < 0x80) [[likely]] {
+      return first;
+    } else {
+      return first - 0x80 + (take_rest(column) << 7);
+    }
+  }
+
+  [[gnu::always_inline]] static uint64_t take_rest(std::string_view& column) {
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
+    for (unsigned shift = 0; shift < 63; shift += 7) {
       const auto byte = static_cast<uint8_t>(take(column, 1)[0]);
       value |= uint64_t{byte & 0x7fU} << shift;
       if (byte < 0x80) return value;

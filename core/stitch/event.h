@@ -71,6 +71,14 @@ struct Module {
   std::string path;
 };
 
+// The GIL or GVL is built on a mutex that lies in this range.
+struct InterpreterLock {
+  Layer layer = Layer::native;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  bool serves_sleepers = false;  // Threads that are waiting for something else use that mutex too.
+};
+
 // Its spans and views are good only during the call that hands it over.
 struct Event {
   EventType type;
@@ -80,6 +88,8 @@ struct Event {
   uint64_t lane;
   uint32_t depth;  // How many frames are open beneath it.
   const Function* function = nullptr;
+  // How long the lane has been running. It stands still while a fiber or context is switched out.
+  uint64_t clock = 0;
 
   bool inferred = false;                // Entry: the frame was open already.
   std::span<const uint64_t> arguments;  // Entry. A script function's may be its C stack pointer.
@@ -106,6 +116,8 @@ class EventSink {
   virtual ~EventSink() = default;
   virtual void begin(const Plan& /*plan*/) {}
   virtual void module(const Module& /*module*/) {}
+  virtual void forked(uint32_t /*parent_pid*/, uint32_t /*child_pid*/) {}
+  virtual void interpreter_lock(uint32_t /*pid*/, const InterpreterLock& /*lock*/) {}
   virtual void event(const Event& event) = 0;
   // Everything before `time` has been handed over.
   virtual void tick(uint64_t /*time*/) {}

@@ -18,10 +18,10 @@ std::vector<Frame> Lane::live_frames() const {
   return live;
 }
 
-void Lane::push(const Moment& now, const Frame& frame, Event entry) {
-  entry.function = frame.function;
-  (frame.function->is_script() ? scripts_ : machines_).push_back(frames_.size());
-  frames_.push_back({frame.function, now.time, frame.position, off_cpu});
+inline void Lane::push(const Moment& now, const Function& function, StackPosition position, Event& entry) {
+  entry.function = &function;
+  (function.is_script() ? scripts_ : machines_).push_back(frames_.size());
+  frames_.emplace_back(&function, now.time, position, off_cpu);
   now.sink.event(entry);
 }
 
@@ -31,7 +31,7 @@ void Lane::pop(const Moment& now, std::string_view captures) {
   --end.depth;
   end.function = frame.function;
   end.end = frame.end;
-  end.value = frame.value;
+  if (frame.value) end.value = *frame.value;
   end.duration = now.time - frame.start;
   end.off_cpu = std::min(off_cpu - frame.off_cpu_before, end.duration);
   end.captures = captures;
@@ -50,7 +50,7 @@ void Lane::enter_script(const Moment& now, const Function& function, std::string
   Event entry = event(EventType::entry, now);
   entry.text = task;
   entry.arguments = words;
-  push(now, {&function, 0, {}}, entry);
+  push(now, function, {}, entry);
 }
 
 // A script function must not be drawn under one that has ended. The machine frames that hold up those ends
@@ -88,7 +88,7 @@ void Lane::enter_machine(const Moment& now, const Function& function, StackPosit
   entry.arguments = arguments;
   entry.captures = captures;
   entry.origin = origin;
-  push(now, {&function, 0, position}, entry);
+  push(now, function, position, entry);
 }
 
 void Lane::end_machine_frames(size_t keep, End end, std::optional<uint64_t> value) {
@@ -106,6 +106,12 @@ bool Lane::is_on_top(uint32_t slot_tag) const {
 }
 
 void Lane::return_native(const Moment& now, uint32_t slot_tag, uint64_t value) {
+  if (is_on_top(slot_tag)) [[likely]] {
+    machines_.pop_back();
+    frames_.back().value = value;
+    pop(now);
+    return settle(now);
+  }
   // There is no frame to find when setjmp returns for the second time.
   for (size_t index = machines_.size(); index-- > 0;) {
     if (!is_native_at(frames_[machines_[index]], slot_tag)) continue;
@@ -175,7 +181,7 @@ void Lane::inherit(const Moment& now, const std::vector<Frame>& frames) {
   for (const Frame& frame : frames) {
     Event entry = event(EventType::entry, now);
     entry.inferred = true;
-    push(now, frame, entry);
+    push(now, *frame.function, frame.position, entry);
   }
 }
 

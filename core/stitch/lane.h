@@ -5,6 +5,7 @@
 // it does. So a frame that ends beneath a live one is only marked, and its end is emitted once it is on top.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "stitch/event.h"
@@ -18,10 +19,13 @@ struct StackPosition {
 };
 
 struct Frame {
+  Frame(const Function* function, uint64_t start, StackPosition position, uint64_t off_cpu_before)
+      : function(function), start(start), position(position), off_cpu_before(off_cpu_before) {}
+
   const Function* function;
   uint64_t start;
-  StackPosition position;       // Of a native frame's return slot, or a system call's stack pointer.
-  uint64_t off_cpu_before = 0;  // The lane's, at the entry.
+  StackPosition position;   // Of a native frame's return slot, or a system call's stack pointer.
+  uint64_t off_cpu_before;  // The lane's, at the entry.
   bool ended = false;
   End end = End::returned;
   std::optional<uint64_t> value;
@@ -37,10 +41,24 @@ struct Moment {
 
 class Lane {
  public:
-  explicit Lane(uint64_t id) : id_(id) {}
+  Lane(uint64_t id, uint64_t time) : id_(id), not_running_(time) {}
 
+  // Member by member: GCC clears a braced Event with a string instruction, which doubles a call's cost.
   [[nodiscard]] Event event(EventType type, const Moment& now) const {
-    return {type, now.time, now.pid, now.tid, id_, static_cast<uint32_t>(frames_.size())};
+    Event event;
+    event.type = type;
+    event.time = now.time;
+    event.pid = now.pid;
+    event.tid = now.tid;
+    event.lane = id_;
+    event.depth = frames_.size();
+    event.clock = clock(now);
+    return event;
+  }
+  void switch_out(const Moment& now) { stopped_at_ = clock(now); }
+  void switch_in(const Moment& now) {
+    not_running_ = now.time - clock(now);
+    stopped_at_ = ~uint64_t{0};
   }
   // The frames that a forked child inherits, outermost first.
   [[nodiscard]] std::vector<Frame> live_frames() const;
@@ -80,7 +98,10 @@ class Lane {
   uint64_t off_cpu = 0;
 
  private:
-  void push(const Moment& now, const Frame& frame, Event entry);
+  [[nodiscard]] uint64_t clock(const Moment& now) const {
+    return std::min(now.time - not_running_, stopped_at_);
+  }
+  void push(const Moment& now, const Function& function, StackPosition position, Event& entry);
   void pop(const Moment& now, std::string_view captures = {});
   // Ends the innermost machine frames, leaving `keep` of them; all but the outermost end as unwound.
   void end_machine_frames(size_t keep, End end, std::optional<uint64_t> value = {});
@@ -88,6 +109,8 @@ class Lane {
   void flush_ended_scripts(const Moment& now);
 
   uint64_t id_;
+  uint64_t not_running_;
+  uint64_t stopped_at_ = ~uint64_t{0};
   std::vector<Frame> frames_;
   // The frames of each sort that have not ended, as indices into `frames_`.
   std::vector<uint32_t> scripts_;

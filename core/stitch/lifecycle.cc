@@ -27,9 +27,9 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
     case Kind::thread_end: return end_thread(thread, now);
     case Kind::fork:
       if (forks_.size() == kMaxUnclaimedForks) forks_.erase(forks_.begin());
-      forks_[record.word(0)] = {thread.lane->live_frames(), thread.script_ids,
-                                thread.signal_stack,        thread.fiber,
-                                thread.process->image,      thread.process->program};
+      forks_[record.word(0)] = {
+          thread.lane->live_frames(), thread.script_ids,       thread.signal_stack, thread.fiber,
+          thread.process->image,      thread.process->program, thread.pid};
       return;
     case Kind::native_point: event.function = &functions_.native(record.id); break;
     case Kind::lost:
@@ -46,7 +46,9 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
 void Stitcher::move_to(Thread& thread, const LanePointer& lane, const Moment& now) {
   // A lane that was given up while the thread was on it has no one else to close it.
   if (thread.lane.use_count() == 1) thread.lane->close(now);
+  thread.lane->switch_out(now);
   thread.lane = lane;
+  thread.lane->switch_in(now);
 }
 
 void Stitcher::change_lane(Thread& thread, const Record& record, const Moment& now) {
@@ -76,6 +78,7 @@ void Stitcher::change_stack(Thread& thread, const Record& record, const Moment& 
         old = contexts.erase(old);
       }
       contexts[range.end] = {range, new_lane()};
+      contexts[range.end].lane->switch_out(now);
       return;
     case wire::StackChange::registers: {
       Origin& origin = origin_of(thread);
@@ -119,9 +122,11 @@ void Stitcher::start_thread(Thread& thread, const Record& record) {
   thread.fiber = parent.fiber;
   thread.process->image = parent.image;
   thread.process->program = parent.program;
+  const Moment now{time_, thread.pid, thread.tid, sink_};
   if (thread.fiber != 0)
-    thread.lane = thread.process->fibers.try_emplace(thread.fiber, new_lane()).first->second;
-  thread.lane->inherit({time_, thread.pid, thread.tid, sink_}, parent.frames);
+    move_to(thread, thread.process->fibers.try_emplace(thread.fiber, new_lane()).first->second, now);
+  sink_.forked(parent.pid, thread.pid);
+  thread.lane->inherit(now, parent.frames);
 }
 
 void Stitcher::end_thread(Thread& thread, const Moment& now) {

@@ -17,6 +17,12 @@ void Stitcher::take_mark(Thread& thread, const recording::Record& record, const 
     case Mark::script_start: return sink_.event(thread.lane->event(EventType::script_start, now));
     case Mark::task: thread.task = record.bytes; return;
     case Mark::agent_left: return close_process(thread.pid, now.time);
+    case Mark::interpreter_lock: {
+      uint64_t words[4]{};
+      record.bytes.copy(reinterpret_cast<char*>(words), sizeof words);
+      return sink_.interpreter_lock(thread.pid,
+                                    {static_cast<Layer>(words[0]), words[1], words[2], words[3] != 0});
+    }
     case Mark::script_line:
       origin_of(thread).line = record.word(0);
       origin_of(thread).file =

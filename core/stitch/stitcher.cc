@@ -94,7 +94,7 @@ void Stitcher::finish() {
   sink_.finish();
 }
 
-void Stitcher::apply(Thread& thread, const Record& record) {
+inline void Stitcher::apply(Thread& thread, const Record& record) {
   time_ = std::max(time_, record.time);
   if (thread.process == nullptr) [[unlikely]] {
     if (record.kind == Kind::thread_start) start_thread(thread, record);
@@ -132,7 +132,7 @@ void Stitcher::enter_script(Thread& thread, const Record& record, const Moment& 
   thread.task.clear();
 }
 
-void Stitcher::enter_native(Thread& thread, const Record& record, const Moment& now) {
+inline void Stitcher::enter_native(Thread& thread, const Record& record, const Moment& now) {
   const uint64_t slot = record.word(0) & ~wire::kTailCall;
   const bool on_signal_stack = thread.signal_stack.holds(slot);
   // A frame with the same slot is live only if it is making a tail call.

@@ -77,6 +77,7 @@ class Stitcher : public recording::BlockSink {
     uint64_t fiber;
     std::optional<uint64_t> image;
     uint64_t program;
+    uint32_t pid;
   };
 
   void take_global(const recording::Record& record);
@@ -103,7 +104,7 @@ class Stitcher : public recording::BlockSink {
   static void move_to(Thread& thread, const LanePointer& lane, const Moment& now);
   static void close_shared_lanes(Process& process, const Moment& now);
 
-  LanePointer new_lane() { return std::make_shared<Lane>(++last_lane_); }
+  LanePointer new_lane() { return std::make_shared<Lane>(++last_lane_, time_); }
 
   EventSink& sink_;
   recording::BlockDecoder decoder_;

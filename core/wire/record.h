@@ -102,6 +102,10 @@ enum class Mark : uint8_t {
   signal,       // words: number, sender's pid or 0, faulting address or 0.
   child,        // words: pid, tid.
   exit,         // words: wait status.
+
+  // bytes: four words. The Layer; the start and end of what holds the GIL or GVL; 1 if sleepers use its
+  // mutex.
+  interpreter_lock,
 };
 
 enum class Loss : uint8_t { kernel_buffer_full, ring_damaged, no_stub, script_too_deep, ftrace_buffer_full };

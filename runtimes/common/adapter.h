@@ -40,6 +40,13 @@ inline void leave(End end, FunctionId function) {
   if (function != kNotTraced) agent.leave(end, function);
 }
 
+// Says which memory holds the GIL or GVL, so that waits for it can be told from others.
+inline void report_interpreter_lock(wire::Layer layer, const void* start, size_t size, bool serves_sleepers) {
+  const auto address = reinterpret_cast<uint64_t>(start);
+  const uint64_t words[] = {wire::id(layer), address, address + size, serves_sleepers};
+  agent.mark(wire::Mark::interpreter_lock, {reinterpret_cast<const char*>(words), sizeof words});
+}
+
 inline constexpr std::string_view kGarbageCollection = "garbage collection";
 
 inline FunctionId define_loading(wire::Layer layer, std::string_view verb, std::string_view module) {

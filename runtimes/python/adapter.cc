@@ -1,8 +1,13 @@
 // The Python adapter. It is started before the interpreter is, and waits in an audit hook until that is
 // ready.
+#include <dlfcn.h>
+#include <link.h>
+
 #include "python/collector.h"
 #include "python/events.h"
 #include "python/frames.h"
+
+extern "C" char runtime_state __asm__("_PyRuntime");
 
 namespace stratrace::python {
 namespace {
@@ -16,10 +21,20 @@ wire::ScriptLine locate() {
   return {static_cast<uint32_t>(running.line), {}, known_info_of(running.code).id()};
 }
 
+// The main interpreter's GIL is part of the runtime's state, whose size only its symbol tells.
+void report_gil() {
+  Dl_info found{};
+  void* symbol = nullptr;
+  if (dladdr1(&runtime_state, &found, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr)
+    report_interpreter_lock(wire::Layer::python, &runtime_state, static_cast<ElfW(Sym)*>(symbol)->st_size,
+                            false);
+}
+
 void start_tracing() {
   stage = Stage::over;
   code_extra_index = claim_code_extra();
   trace_garbage_collection();
+  report_gil();
   PyErr_Clear();
   if (code_extra_index >= 0 && start_events()) {
     stage = Stage::tracing;

@@ -128,6 +128,8 @@ bool add_c_events_in_place(rb_event_flag_t events) {
 
 void start(void* /*argument_count*/) {
   watch_collections();
+  if (void** ractor = current_ractor())
+    report_interpreter_lock(wire::Layer::ruby, ractor, kRactorHead, kSleepersShareGvl);
   agent.set_locator(wire::Layer::ruby, locate);
   rb_set_end_proc([](VALUE) { exiting = true; }, Qnil);  // Being the first, it runs last.
   collection = agent.define(wire::Layer::ruby, kGarbageCollection, "", 0);

@@ -64,17 +64,24 @@ struct HookList {
   rb_event_flag_t events;
 };
 
-// The main Ractor's hooks, known by the events that they ask for. They come early in its rb_ractor_pub.
-inline HookList* main_hook_list(rb_event_flag_t events) {
+// No rb_ractor_t is smaller than this, and the mutex of its GVL lies within it.
+inline constexpr size_t kRactorHead = 448;
+inline constexpr bool kSleepersShareGvl = RUBY_API_VERSION_CODE >= 30300;
+
+inline void** current_ractor() {
   struct Thread {  // rb_thread_t
     void* links[2];
     VALUE self;
     void** ractor;
   };
   const auto* thread = static_cast<const Thread*>(RTYPEDDATA_DATA(rb_thread_current()));
-  if (thread->self != rb_thread_current()) return nullptr;
-  void** words = thread->ractor;
-  for (int i = 1; i < 8; ++i) {
+  return thread->self == rb_thread_current() ? thread->ractor : nullptr;
+}
+
+// The main Ractor's hooks, known by the events that they ask for. They come early in its rb_ractor_pub.
+inline HookList* main_hook_list(rb_event_flag_t events) {
+  void** words = current_ractor();
+  for (int i = 1; words != nullptr && i < 8; ++i) {
     auto* list = reinterpret_cast<HookList*>(words + i);
     if (list->events == events && list->first != nullptr) return list;
   }
