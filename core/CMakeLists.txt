@@ -37,8 +37,12 @@ component(session SOURCES collection.cc control_socket.cc conversation.cc event_
           launcher.cc running_process.cc session.cc signal_witness.cc target.cc uprobes.cc USES collect inject lib_asio)
 component(stitch SOURCES functions.cc lane.cc lifecycle.cc marks.cc stitcher.cc USES recording syscalls)
 component(unwind SOURCES unwinder.cc USES elf stitch)
-component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc truss.cc values.cc USES stitch unwind lib_json)
-component(cli SOURCES arguments.cc commands.cc doctor.cc quantities.cc USES session views lib_cli11)
+component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc portable.cc repeats.cc truss.cc values.cc
+          USES stitch unwind lib_json)
+component(report SOURCES call_tree.cc causes.cc files.cc focus.cc locks.cc print.cc profile.cc table.cc USES views)
+component(exports SOURCES folded.cc html.cc paths.cc perfetto.cc pprof.cc USES report lib_protozero lib_z)
+component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc quantities.cc reading.cc
+          USES exports session lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stratrace cli/main.cc)
@@ -50,6 +54,8 @@ install(TARGETS agent_library DESTINATION ${STRATRACE_LIBRARY_DIR})
 # Generated sources.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
+
+include(exports/page.cmake)
 
 add_custom_command(
   OUTPUT ${generated}/tracepoints.skel.h

@@ -3,9 +3,11 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/quantities.h"
+#include "exports/formats.h"
 #include "recording/recording_file.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "views/portable.h"
 
 namespace stratrace::cli {
 namespace {
@@ -109,19 +111,61 @@ void add_truss(CLI::App& app, Arguments& arguments) {
   add_launching(app, arguments.trace);
 }
 
+// The VIEW options that leave the tree balanced and its times whole.
+void add_subtrees(CLI::App& app, views::FilterOptions& filter) {
+  add_repeatable(app, "--under", filter.under, "NAME", "Show only this function's subtrees");
+  add_repeatable(app, "--hide", filter.hide, "GLOB", "Leave out these functions, but not what they call");
+  add_repeatable(app, "--pid", filter.pids, "PID", "Show only this process");
+}
+
+void add_report(CLI::App& app, Arguments& arguments) {
+  ReportOptions& report = arguments.report;
+  add_subtrees(app, arguments.filter);
+  CLI::Option* function =
+      app.add_option("--function", report.function, "This function's callers, callees and slowest calls")
+          ->type_name("NAME");
+  app.add_option("--slowest", report.slowest, "How many of its slowest calls to draw; by default 3")
+      ->type_name("N")
+      ->check(CLI::Range(0, 100).description(""))
+      ->needs(function);
+  // Descriptors are followed from the calls that open them, so all calls must pass.
+  add_text(app, "--by", "WHAT", "Rank files and sockets, or sockets alone, rather than functions",
+           [&](const std::string& what) { report.by = what; })
+      ->check(CLI::IsMember({"file", "socket"}))
+      ->excludes(function, "--under", "--hide", "--pid");
+  app.add_option("--diff", report.old_input, "Compare this recording with FILE")->type_name("OLD");
+  app.add_option("--sort", report.sort, "Rank by this column")
+      ->type_name("KEY")
+      ->check(CLI::IsMember({"self", "total", "calls", "p99"}));
+  app.add_option("--top", report.top, "Rows in each table")
+      ->type_name("N")
+      ->check(CLI::Range(1, INT_MAX).description(""));
+  app.add_flag("--json", report.json, "Write JSON, with times in nanoseconds");
+}
+
+void add_show(CLI::App& app, Arguments& arguments) {
+  app.add_flag("--no-fold", arguments.no_fold, "Print every one of a run of like calls");
+  app.add_flag("--no-pager", arguments.no_pager, "Do not page on a terminal");
+  app.add_flag_callback(
+      "--diffable",
+      [&arguments] {
+        arguments.diffable = true;
+        arguments.filter.hide_marks.assign(std::begin(views::kChanceMarks), std::end(views::kChanceMarks));
+      },
+      "Leave out times, ids and addresses, to compare two runs with diff");
+}
+
 void add_view(CLI::App& app, Arguments& arguments) {
   views::FilterOptions& filter = arguments.filter;
   const auto add_duration = [&](const std::string& name, uint64_t& value, const std::string& help) {
     add_text(app, name, "TIME", help,
              [name, &value](const std::string& text) { value = parse_duration(name, text); });
   };
-  add_repeatable(app, "--under", filter.under, "NAME", "Show only this function's subtrees");
+  add_subtrees(app, filter);
   add_duration("--slower-than", filter.slower_than, "Show only calls that take at least this long");
   app.add_option("--depth", filter.depth, "Show only this many levels")
       ->type_name("N")
       ->check(CLI::Range(1U, ~0U).description(""));
-  add_repeatable(app, "--hide", filter.hide, "GLOB", "Leave out these functions, but not what they call");
-  add_repeatable(app, "--pid", filter.pids, "PID", "Show only this process");
   add_repeatable(app, "--tid", filter.tids, "TID", "Show only this thread");
   add_duration("--since", filter.since, "Show nothing before this time from the start");
   add_duration("--until", filter.until, "Show nothing after this time from the start");
@@ -198,14 +242,23 @@ std::optional<Arguments> parse(int count, char** words) {
   add_input(show);
   add_output(show, "Write the trace here rather than to stdout");
   add_view(show, arguments);
+  add_show(show, arguments);
+
+  CLI::App& report = add_verb("report", Verb::report, "Say where a recording's time went");
+  add_input(report);
+  add_output(report, "Write here rather than to stdout");
+  add_report(report, arguments);
 
   CLI::App& exporter = add_verb("export", Verb::export_events, "Convert a recording");
   add_input(exporter);
-  exporter.add_option("--format", "The format to write")
+  Strings formats;
+  for (const exports::Format& format : exports::kFormats) formats.emplace_back(format.name);
+  exporter.add_option("--format", arguments.format, "The format to write")
       ->type_name("FORMAT")
       ->required()
-      ->check(CLI::IsMember({"jsonl"}));
+      ->check(CLI::IsMember(formats));
   add_output(exporter, "Write here rather than to stdout");
+  add_subtrees(exporter, arguments.filter);
 
   add_verb("doctor", Verb::doctor, "Say which layers work here, and why the others do not");
 

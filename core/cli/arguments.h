@@ -4,13 +4,14 @@
 #include <optional>
 #include <string>
 
+#include "cli/report_options.h"
 #include "session/options.h"
 #include "views/filter.h"
 #include "views/truss.h"
 
 namespace stratrace::cli {
 
-enum class Verb : uint8_t { run, record, truss, show, export_events, doctor };
+enum class Verb : uint8_t { run, record, truss, show, report, export_events, doctor };
 
 struct Arguments {
   Verb verb = Verb::run;
@@ -20,6 +21,11 @@ struct Arguments {
   views::FilterOptions filter;
   bool startup = false;
   bool wall_clock = false;
+  bool diffable = false;
+  bool no_fold = false;
+  bool no_pager = false;
+  ReportOptions report;
+  std::string format;
   views::TrussOptions truss;
 
   std::string input;

@@ -7,34 +7,16 @@
 #include <csignal>
 #include <filesystem>
 
-#include "recording/recording_file.h"
+#include "cli/reading.h"
 #include "session/session.h"
 #include "stitch/stitcher.h"
 #include "support/text.h"
-#include "views/flow.h"
-#include "views/jsonl.h"
+#include "views/repeats.h"
 
 namespace stratrace::cli {
 namespace {
 
 constexpr size_t kLiveColumnSize = 128 << 10;
-
-File open_output(const Arguments& arguments, int standard_stream) {
-  if (!arguments.output)
-    return File::duplicate(standard_stream, standard_stream == STDOUT_FILENO ? "stdout" : "stderr");
-  const std::string& path = *arguments.output;
-  std::error_code absent;
-  if (std::filesystem::equivalent(path, arguments.input, absent)) {
-    throw Error(fmt::format("-o {} would overwrite the recording; name another file", path), 2);
-  }
-  for (const std::string& word : arguments.trace.command) {
-    if (std::filesystem::is_regular_file(word, absent) && std::filesystem::equivalent(path, word, absent)) {
-      throw Error(fmt::format("-o {} would overwrite a file that the command names; name another file", path),
-                  2);
-    }
-  }
-  return File::create_private(path);
-}
 
 bool wants_colour(const File& file) {
   const char* no_colour = std::getenv("NO_COLOR");
@@ -46,30 +28,30 @@ bool wants_colour(const File& file) {
 // The flow trace behind the VIEW options.
 class FlowView {
  public:
-  FlowView(const Arguments& arguments, File file, bool live)
+  FlowView(const Arguments& arguments, File file, bool colour, bool live)
       : arguments_(arguments),
-        style_{wants_colour(file), arguments.wall_clock},
+        style_{colour, arguments.wall_clock, arguments.diffable},
         // A start-up that passes --under or --slower-than was asked for.
         flow_(std::move(file), style_,
               !arguments.startup && arguments.filter.under.empty() && arguments.filter.slower_than == 0,
               live),
-        filter_(arguments.filter, flow_) {}
+        repeats_(flow_),
+        lines_(live || arguments.no_fold ? static_cast<stitch::EventSink&>(flow_) : repeats_),
+        filter_(arguments.filter, lines_) {}
 
   stitch::EventSink& sink() {
-    if (arguments_.filter == views::FilterOptions()) return flow_;
+    if (arguments_.filter == views::FilterOptions()) return lines_;
     return filter_;
   }
 
-  void say_if_nothing_matched() const {
-    if (arguments_.filter.under.empty() || filter_.found_under()) return;
-    say(fmt::format("--under {} never matched: no function of that name was called",
-                    printable(arguments_.filter.under.front())));
-  }
+  void say_if_nothing_matched() const { cli::say_if_nothing_matched(arguments_, filter_); }
 
  private:
   const Arguments& arguments_;
   views::FlowStyle style_;
   views::Flow flow_;
+  views::Repeats repeats_;
+  stitch::EventSink& lines_;
   views::Filter filter_;
 };
 
@@ -88,15 +70,31 @@ int exit_like(int wait_status) {
   return WEXITSTATUS(wait_status);
 }
 
-void replay(recording::RecordingReader& reader, stitch::EventSink& sink) {
-  stitch::Stitcher stitcher(sink);
-  const std::optional<std::string> trouble = reader.read_into(stitcher);
-  stitcher.finish();
-  for (const std::string& note : stitcher.notes()) say(printable(note));
-  if (trouble) say(*trouble);
+}  // namespace
+
+File open_output(const Arguments& arguments, int standard_stream) {
+  if (!arguments.output)
+    return File::duplicate(standard_stream, standard_stream == STDOUT_FILENO ? "stdout" : "stderr");
+  const std::string& path = *arguments.output;
+  std::error_code absent;
+  if (std::filesystem::equivalent(path, arguments.input, absent) ||
+      std::filesystem::equivalent(path, arguments.report.old_input.value_or(""), absent)) {
+    throw Error(fmt::format("-o {} would overwrite the recording; name another file", path), 2);
+  }
+  for (const std::string& word : arguments.trace.command) {
+    if (std::filesystem::is_regular_file(word, absent) && std::filesystem::equivalent(path, word, absent)) {
+      throw Error(fmt::format("-o {} would overwrite a file that the command names; name another file", path),
+                  2);
+    }
+  }
+  return File::create_private(path);
 }
 
-}  // namespace
+void say_if_nothing_matched(const Arguments& arguments, const views::Filter& filter) {
+  if (arguments.filter.under.empty() || filter.found_under()) return;
+  say(fmt::format("--under {} never matched: no function of that name was called",
+                  printable(arguments.filter.under.front())));
+}
 
 void say(std::string_view line) {
   try {
@@ -108,7 +106,9 @@ void say(std::string_view line) {
 
 int run(const Arguments& arguments) {
   session::Session session(arguments.trace);
-  FlowView view(arguments, open_output(arguments, STDERR_FILENO), true);
+  File file = open_output(arguments, STDERR_FILENO);
+  const bool colour = wants_colour(file);
+  FlowView view(arguments, std::move(file), colour, true);
   stitch::Stitcher stitcher(view.sink());
   const auto close = [&] {
     stitcher.finish();
@@ -137,17 +137,18 @@ int truss(const Arguments& arguments) {
 }
 
 int show(const Arguments& arguments) {
-  recording::RecordingReader reader(File::open_for_reading(arguments.input));
-  FlowView view(arguments, open_output(arguments, STDOUT_FILENO), false);
-  replay(reader, view.sink());
+  Replay replay(arguments.input);
+  File file = open_output(arguments, STDOUT_FILENO);
+  const bool interactive = tcgetpgrp(file.descriptor()) == getpgrp();
+  const bool colour = wants_colour(file);
+  const bool progress = is_off_screen(file);
+  if (interactive && !arguments.output && !arguments.no_pager) {
+    start_pager();
+    file = open_output(arguments, STDOUT_FILENO);
+  }
+  FlowView view(arguments, std::move(file), colour, false);
+  replay.into(view.sink(), progress);
   view.say_if_nothing_matched();
-  return 0;
-}
-
-int export_events(const Arguments& arguments) {
-  recording::RecordingReader reader(File::open_for_reading(arguments.input));
-  views::JsonLines lines(open_output(arguments, STDOUT_FILENO));
-  replay(reader, lines);
   return 0;
 }
 

@@ -28,6 +28,7 @@ int main(int count, char** words) {
       case cli::Verb::record: return cli::record(*arguments);
       case cli::Verb::truss: return cli::truss(*arguments);
       case cli::Verb::show: return cli::show(*arguments);
+      case cli::Verb::report: return cli::summarise(*arguments);
       case cli::Verb::export_events: return cli::export_events(*arguments);
       case cli::Verb::doctor: return cli::doctor();
     }

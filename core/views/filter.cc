@@ -15,34 +15,36 @@ bool allows(const std::vector<uint32_t>& ids, uint32_t id) {
   return ids.empty() || std::find(ids.begin(), ids.end(), id) != ids.end();
 }
 
-// `nap` also means `main::nap`, `Clock.nap` and `Clock#nap`.
-bool names(const std::string& glob, std::string_view name) {
+}  // namespace
+
+bool is_named(const std::string& glob, std::string_view name) {
   return glob == name || wire::glob_matches(glob, name) || wire::glob_matches("*[:.#]" + glob, name);
 }
-
-}  // namespace
 
 Filter::Verdict Filter::judge(const stitch::Function& function) {
   if (function.index >= verdicts_.size()) verdicts_.resize(function.index + 1);
   Verdict& verdict = verdicts_[function.index];
   if (verdict.known) return verdict;
   verdict.known = true;
-  for (const std::string& glob : options_.under) verdict.under |= names(glob, function.name);
+  for (const std::string& glob : options_.under) verdict.under |= is_named(glob, function.name);
   for (const std::string& glob : options_.hide) {
-    verdict.hidden |= names(glob, function.name) || wire::glob_picks(glob, function.name, function.file);
+    verdict.hidden |= is_named(glob, function.name) || wire::glob_picks(glob, function.name, function.file);
   }
   found_under_ |= verdict.under;
   return verdict;
 }
 
 bool Filter::is_hidden(std::string_view mark) const {
-  return std::any_of(options_.hide.begin(), options_.hide.end(),
+  return std::count(options_.hide_marks.begin(), options_.hide_marks.end(), mark) != 0 ||
+         std::any_of(options_.hide.begin(), options_.hide.end(),
                      [&](const std::string& glob) { return wire::glob_matches(glob, mark); });
 }
 
 void Filter::event(const Event& event) {
-  if (event.type == EventType::plain_program || event.type == EventType::script_start)
-    return next_.event(event);
+  if (event.type == EventType::plain_program || event.type == EventType::script_start) {
+    if (allows(options_.pids, event.pid)) next_.event(event);
+    return;
+  }
   Lane& lane = lanes_[event.lane];
   release_slow(lane, event.time);
   if (event.type == EventType::entry) return enter(lane, event);
@@ -71,10 +73,7 @@ void Filter::enter(Lane& lane, const Event& event) {
   if (options_.slower_than == 0) {
     pass(event, lane.kept);
   } else {
-    lane.held.push_back({event,
-                         {event.arguments.begin(), event.arguments.end()},
-                         std::string(event.captures),
-                         std::string(event.text)});
+    lane.held.emplace_back().hold(event);
   }
   ++lane.kept;
 }
@@ -94,14 +93,8 @@ void Filter::leave(Lane& lane, const Event& event) {
 // A call is known to be slow before it ends, so one that is stuck shows up too.
 void Filter::release_slow(Lane& lane, uint64_t now) {
   size_t count = 0;
-  for (; count < lane.held.size() && now - lane.held[count].entry.time >= options_.slower_than; ++count) {
-    Held& held = lane.held[count];
-    held.entry.arguments = held.arguments;
-    held.entry.captures = held.captures;
-    held.entry.text = held.text;
-    held.entry.origin = nullptr;
-    pass(held.entry, lane.kept - lane.held.size() + count);
-  }
+  for (; count < lane.held.size() && now - lane.held[count].get().time >= options_.slower_than; ++count)
+    pass(lane.held[count].get(), lane.kept - lane.held.size() + count);
   lane.held.erase(lane.held.begin(), lane.held.begin() + static_cast<ptrdiff_t>(count));
 }
 

@@ -5,13 +5,14 @@
 #include <unordered_map>
 #include <vector>
 
-#include "stitch/event.h"
+#include "views/held_event.h"
 
 namespace stratrace::views {
 
 struct FilterOptions {
   std::vector<std::string> under;
   std::vector<std::string> hide;
+  std::vector<std::string> hide_marks;
   std::vector<uint32_t> pids;
   std::vector<uint32_t> tids;
   uint64_t slower_than = 0;
@@ -22,11 +23,18 @@ struct FilterOptions {
   bool operator==(const FilterOptions&) const = default;
 };
 
+// `nap` also means `main::nap`, `Clock.nap` and `Clock#nap`.
+bool is_named(const std::string& glob, std::string_view name);
+
 class Filter : public stitch::EventSink {
  public:
   Filter(FilterOptions options, stitch::EventSink& next) : options_(std::move(options)), next_(next) {}
 
   void begin(const stitch::Plan& plan) override { next_.begin(plan); }
+  void forked(uint32_t parent_pid, uint32_t child_pid) override { next_.forked(parent_pid, child_pid); }
+  void interpreter_lock(uint32_t pid, const stitch::InterpreterLock& lock) override {
+    next_.interpreter_lock(pid, lock);
+  }
   void event(const stitch::Event& event) override;
   void tick(uint64_t time) override;
   void finish() override { next_.finish(); }
@@ -35,21 +43,14 @@ class Filter : public stitch::EventSink {
   [[nodiscard]] bool found_under() const { return found_under_; }
 
  private:
-  // An entry that is not yet known to be slow.
-  struct Held {
-    stitch::Event entry;
-    std::vector<uint64_t> arguments;
-    std::string captures;
-    std::string text;
-  };
   struct Open {
     bool kept;
     bool under;
   };
   struct Lane {
     std::vector<Open> frames;
-    uint32_t kept = 0;       // How many of them pass, leaving --slower-than aside.
-    std::vector<Held> held;  // The innermost of those.
+    uint32_t kept = 0;            // How many of them pass, leaving --slower-than aside.
+    std::vector<HeldEvent> held;  // The innermost of those, which are not yet known to be slow.
   };
   struct Verdict {
     bool known = false;

@@ -62,14 +62,10 @@ void Flow::fold(const Event& script_start) {
   }
   const size_t folded = lane.lines.size() - lane.open_frames.size();
   if (folded == 0) return;
-  fmt::memory_buffer duration;
-  append_duration(duration, script_start.time - lane.exec.time);
   fmt::memory_buffer text;
   Event place = lane.exec;
   place.type = EventType::script_start;
-  lines_.remark(text, place,
-                fmt::format("interpreter start-up: {} events in {} (--startup shows them)", folded,
-                            fmt::to_string(duration)));
+  lines_.startup(text, place, folded, script_start.time - lane.exec.time);
   held_[lane.placeholder - released_] = fmt::to_string(text);
 }
 

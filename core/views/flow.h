@@ -8,7 +8,7 @@
 
 namespace stratrace::views {
 
-class Flow : public stitch::EventSink {
+class Flow final : public stitch::EventSink {
  public:
   Flow(File file, FlowStyle style, bool fold_startup, bool live);
 
@@ -16,6 +16,13 @@ class Flow : public stitch::EventSink {
   void event(const stitch::Event& event) override;
   void tick(uint64_t time) override;
   void finish() override;
+
+  // Whether a start-up may be under way.
+  [[nodiscard]] bool is_holding() const { return !starting_.empty(); }
+  // Not while it is holding.
+  void repeat(const stitch::Event& entry, const Repeat& repeat) {
+    lines_.repeat(out_.buffer(), entry, repeat);
+  }
 
  private:
   // Whether an image is an interpreter is known only some time after its exec. Until it is known for every

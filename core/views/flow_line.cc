@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "support/text.h"
-#include "views/values.h"
+#include "views/portable.h"
 
 namespace stratrace::views {
 namespace {
@@ -69,6 +69,12 @@ void append_duration(fmt::memory_buffer& out, uint64_t nanoseconds) {
   append(out, unit == 1000 ? " us" : unit == 1'000'000 ? " ms" : " s");
 }
 
+std::string duration_text(uint64_t nanoseconds) {
+  fmt::memory_buffer text;
+  append_duration(text, nanoseconds);
+  return fmt::to_string(text);
+}
+
 FlowLines::Label FlowLines::label_for(const stitch::Function& function) {
   const std::string layer = function.layer == Layer::native ? printable(module_stem(function.module))
                                                             : std::string(name_of(function.layer));
@@ -81,6 +87,7 @@ FlowLines::Label FlowLines::label_for(const stitch::Function& function) {
 }
 
 void FlowLines::heading(fmt::memory_buffer& out) const {
+  if (style_.diffable) return append(out, "LAYER    CALL\n");
   fmt::format_to(fmt::appender(out), "{:>{}} {:>6}  LAYER    CALL\n", "TIME", style_.wall_clock ? 26 : 8,
                  "TID");
 }
@@ -89,7 +96,7 @@ void FlowLines::begin_line(fmt::memory_buffer& out, const Event& event, std::str
                            std::string_view colour) {
   constexpr uint64_t kMillion = 1'000'000;
   const uint64_t microsecond = (event.time + (style_.wall_clock ? wall_clock_at_start_ : 0)) / 1000;
-  if (microsecond != microsecond_ || event.tid != tid_) {
+  if ((microsecond != microsecond_ || event.tid != tid_) && !style_.diffable) {
     microsecond_ = microsecond;
     tid_ = event.tid;
     columns_ = style_.wall_clock
@@ -122,11 +129,27 @@ void FlowLines::remark(fmt::memory_buffer& out, const Event& event, std::string_
   end_line(out);
 }
 
+void FlowLines::startup(fmt::memory_buffer& out, const Event& event, size_t events, uint64_t duration) {
+  const std::string size =
+      style_.diffable ? "" : fmt::format(": {} events in {}", events, duration_text(duration));
+  remark(out, event, fmt::format("interpreter start-up{} (--startup shows them)", size));
+}
+
+void FlowLines::repeat(fmt::memory_buffer& out, const Event& event, const Repeat& repeat) {
+  std::string text = fmt::format("{} more like it: {}", fmt::group_digits(repeat.count),
+                                 labels_.get(*event.function, label_for).name);
+  if (!style_.diffable)
+    text +=
+        fmt::format("  {} in all, longest {}", duration_text(repeat.total), duration_text(repeat.longest));
+  remark(out, event, text);
+}
+
 void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
   if (event.type == EventType::exec) return remark(out, event, command_text(event.text));
   if (event.type == EventType::lost)
     return remark(out, event, fmt::format("{} events lost here", event.count));
-  if (event.type == EventType::kernel_mark) return remark(out, event, mark_text(event));
+  if (event.type == EventType::kernel_mark)
+    return remark(out, event, style_.diffable ? portable_mark(event) : mark_text(event));
   if (event.function == nullptr) return;
 
   const stitch::Function& function = *event.function;
@@ -139,17 +162,17 @@ void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
   append(out, label.name);
   if (event.type == EventType::entry) {
     // Registers that may not be arguments at all would mislead.
-    if (!event.inferred && (syscall || !function.signature.empty())) {
+    if (!event.inferred && (syscall || (!function.signature.empty() && !style_.diffable))) {
       out.push_back('(');
-      append(out, listed(arguments_of(event)));
+      append(out, listed(style_.diffable ? portable_arguments(event) : arguments_of(event)));
       out.push_back(')');
     }
     append(out, label.place);
     if (!event.text.empty()) append(out, "  [task " + printable(event.text) + "]");
     if (event.inferred) append(out, "  [inferred]");
   } else if (event.type == EventType::end) {
-    if (event.value) append(out, text_of(result_of(event)));
-    if (event.has_duration()) {
+    if (event.value) append(out, style_.diffable ? portable_result(event) : text_of(result_of(event)));
+    if (event.has_duration() && !style_.diffable) {
       append(out, "  ");
       append_duration(out, event.duration);
     }

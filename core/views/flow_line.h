@@ -9,6 +9,14 @@ namespace stratrace::views {
 struct FlowStyle {
   bool colour = false;
   bool wall_clock = false;
+  bool diffable = false;
+};
+
+// Calls that were like the one before them.
+struct Repeat {
+  uint64_t count = 0;
+  uint64_t total = 0;
+  uint64_t longest = 0;
 };
 
 class FlowLines {
@@ -19,8 +27,9 @@ class FlowLines {
 
   void heading(fmt::memory_buffer& out) const;
   void line(fmt::memory_buffer& out, const stitch::Event& event);
-  // A line of the tracer's own, placed as `event` is.
-  void remark(fmt::memory_buffer& out, const stitch::Event& event, std::string_view text);
+  // Lines that stand for others, placed as `event` is.
+  void startup(fmt::memory_buffer& out, const stitch::Event& event, size_t events, uint64_t duration);
+  void repeat(fmt::memory_buffer& out, const stitch::Event& event, const Repeat& repeat);
 
  private:
   struct Label {
@@ -30,6 +39,7 @@ class FlowLines {
   };
 
   static Label label_for(const stitch::Function& function);
+  void remark(fmt::memory_buffer& out, const stitch::Event& event, std::string_view text);
   void begin_line(fmt::memory_buffer& out, const stitch::Event& event, std::string_view layer,
                   std::string_view colour);
   void end_line(fmt::memory_buffer& out) const;
@@ -45,5 +55,6 @@ class FlowLines {
 
 // To three or four figures, with a unit.
 void append_duration(fmt::memory_buffer& out, uint64_t nanoseconds);
+std::string duration_text(uint64_t nanoseconds);
 
 }  // namespace stratrace::views

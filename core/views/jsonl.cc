@@ -13,16 +13,6 @@ namespace {
 using stitch::Event;
 using stitch::EventType;
 
-// In ASCII, so that it is harmless on a terminal. JSON cannot hold bytes that are not UTF-8, so a string with
-// any is written as the flow trace shows it.
-std::string json_string(std::string_view bytes) {
-  try {
-    return nlohmann::json(bytes).dump(-1, ' ', true);
-  } catch (const nlohmann::json::type_error&) {
-    return nlohmann::json(printable(bytes)).dump(-1, ' ', true);
-  }
-}
-
 void append_value(fmt::memory_buffer& out, const Value& value) {
   append(out, value.form == Value::Form::number ? value.text : json_string(value.text));
 }
@@ -73,6 +63,14 @@ void append_kernel_mark(fmt::memory_buffer& out, const Event& event) {
 }
 
 }  // namespace
+
+std::string json_string(std::string_view bytes) {
+  try {
+    return nlohmann::json(bytes).dump(-1, ' ', true);
+  } catch (const nlohmann::json::type_error&) {
+    return nlohmann::json(printable(bytes)).dump(-1, ' ', true);
+  }
+}
 
 JsonLines::Fields JsonLines::fields_for(const stitch::Function& function) {
   Fields fields{

@@ -6,6 +6,10 @@
 
 namespace stratrace::views {
 
+// In ASCII, so that it is harmless on a terminal. JSON cannot hold bytes that are not UTF-8, so a string with
+// any is written as the flow trace shows it.
+std::string json_string(std::string_view bytes);
+
 class JsonLines : public stitch::EventSink {
  public:
   explicit JsonLines(File file) : out_(std::move(file)) {}
