@@ -4,12 +4,15 @@ project(stratrace VERSION 0.1.0 LANGUAGES C CXX ASM)
 include(cmake/settings.cmake)
 include(cmake/component.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/packages.cmake)
 
 # The build tree is laid out as an installation is, so the same relative paths serve both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(STRATRACE_LIBRARY_DIR lib/stratrace)
 
 add_subdirectory(core)
+add_subdirectory(core/usdt)
+target_sources(stitch PRIVATE core/stitch/spans.cc)
 add_subdirectory(runtimes)
 
 option(STRATRACE_TESTS "Build the unit tests" OFF)

@@ -1,5 +1,5 @@
-# The adapters. In the main build: one for each interpreter that the system has, with its headers. On its own, as
-# stratrace-add-adapter runs it: one for -DINTERPRETER=PATH of -DLANGUAGE=NAME.
+# The adapters. In the main build: one for each interpreter that the system has, with its headers. For a package, or
+# on its own as stratrace-add-adapter runs it: one for -DINTERPRETER=PATH of -DLANGUAGE=NAME.
 cmake_minimum_required(VERSION 3.25)
 if(NOT DEFINED PROJECT_NAME)
   project(stratrace_adapter LANGUAGES C CXX)
@@ -42,16 +42,21 @@ function(add_adapter language interpreter)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${language} PREFIX "" LINKER_LANGUAGE C
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR}/adapters)
   install(TARGETS ${target} DESTINATION ${STRATRACE_LIBRARY_DIR}/adapters)
+  if(COMMAND add_binding)
+    add_binding(${language} ${interpreter} "${folders}" "${flags}")
+  endif()
 endfunction()
 
 if(DEFINED INTERPRETER)
   add_adapter(${LANGUAGE} ${INTERPRETER})
+else()
+  add_adapter(perl /usr/bin/perl)
+  add_adapter(python /usr/bin/python3)
+  add_adapter(ruby /usr/bin/ruby)
+endif()
+if(PROJECT_NAME STREQUAL stratrace_adapter)
   return()
 endif()
-
-add_adapter(perl /usr/bin/perl)
-add_adapter(python /usr/bin/python3)
-add_adapter(ruby /usr/bin/ruby)
 
 # What stratrace-add-adapter builds from, in the build tree and in an installation.
 set(kit share/stratrace/adapter-kit)

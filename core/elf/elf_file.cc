@@ -114,7 +114,8 @@ void ElfFile::read_headers() {
     }
     segments_.push_back({segment.p_vaddr,
                          {file + segment.p_offset, segment.p_filesz},
-                         (segment.p_flags & (PF_X | PF_W)) == PF_X});
+                         (segment.p_flags & (PF_X | PF_W)) == PF_X,
+                         (segment.p_flags & PF_W) != 0});
     extent_ = {std::min(extent_.start, segment.p_vaddr),
                std::max(extent_.end, segment.p_vaddr + segment.p_memsz)};
   }
@@ -147,6 +148,26 @@ uint64_t ElfFile::file_offset(uint64_t address) const {
 
 bool ElfFile::has_section(std::string_view name) const {
   return section_named(elf_.get(), name).data != nullptr;
+}
+
+std::optional<uint64_t> ElfFile::section_address(std::string_view name) const {
+  const Section section = section_named(elf_.get(), name);
+  return section.data != nullptr ? std::optional(section.header.sh_addr) : std::nullopt;
+}
+
+std::vector<std::string_view> ElfFile::notes(std::string_view section, std::string_view owner,
+                                             uint32_t type) const {
+  Elf_Data* data = section_named(elf_.get(), section).data;
+  std::vector<std::string_view> found;
+  GElf_Nhdr header;
+  for (size_t at = 0, name = 0, contents = 0;
+       (at = gelf_getnote(data, at, &header, &name, &contents)) != 0;) {
+    const char* bytes = static_cast<const char*>(data->d_buf);
+    if (header.n_type == type && header.n_namesz == owner.size() + 1 &&
+        owner.compare(0, owner.size(), bytes + name, owner.size()) == 0)
+      found.emplace_back(bytes + contents, header.n_descsz);
+  }
+  return found;
 }
 
 std::vector<Symbol> ElfFile::read_symbols(uint32_t section_type) const {

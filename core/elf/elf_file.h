@@ -20,6 +20,7 @@ struct Segment {
   uint64_t address;
   std::span<const uint8_t> bytes;
   bool executable;  // And not writable.
+  bool writable;
 };
 
 struct Extent {
@@ -69,6 +70,10 @@ class ElfFile {
   [[nodiscard]] const std::vector<std::string_view>& needed_libraries() const { return needed_; }
   [[nodiscard]] uint64_t file_offset(uint64_t address) const;
   [[nodiscard]] bool has_section(std::string_view name) const;
+  [[nodiscard]] std::optional<uint64_t> section_address(std::string_view name) const;
+  // The contents of a section's notes of one owner and type.
+  [[nodiscard]] std::vector<std::string_view> notes(std::string_view section, std::string_view owner,
+                                                    uint32_t type) const;
 
   [[nodiscard]] const std::vector<Symbol>& exported_symbols() const { return exported_; }
   // From the file's own symbol table, or else from a debug file found by build id.

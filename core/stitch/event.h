@@ -29,6 +29,9 @@ struct Function {
   std::string aliases;    // Native: other public names for the same code, separated by spaces.
   bool has_stub = false;  // Native.
   uint32_t number = 0;    // System call.
+  bool is_span = false;   // Script: a region that the program named, and no function.
+  bool is_usdt = false;   // Native: a probe, named `provider:probe`.
+  std::string site;       // USDT: the function that holds it, if that is known.
 
   [[nodiscard]] bool is_script() const { return layer < Layer::native; }
 };
@@ -36,8 +39,10 @@ struct Function {
 enum class EventType : uint8_t {
   entry,
   end,
-  point,  // Control passed through `function`, which is not entered by a call.
-  exec,   // `text` is the new image's arguments, separated by NULs, and `arguments` may hold its entry point.
+  // Control passed through `function`, which is not entered by a call. A USDT probe has `arguments` and
+  // `captures`, as wire/usdt.h says.
+  point,
+  exec,  // `text` is the new image's arguments, separated by NULs, and `arguments` may hold its entry point.
   // `mark` says what, and `arguments` are its words. A wait comes as it ends, with its `duration`. In a live
   // trace, one that goes on for long also comes early, with an `end` of open.
   kernel_mark,

@@ -37,7 +37,8 @@ void Functions::define_native(const recording::Record& record) {
   Function& function = add(Layer::native, fields[0]);
   function.module = fields[1];
   function.signature = fields[2];
-  function.aliases = fields[3];
+  function.is_usdt = (record.word(0) & wire::NativeTraits::kUsdt) != 0;
+  (function.is_usdt ? function.site : function.aliases) = fields[3];
   function.has_stub = (record.word(0) & wire::NativeTraits::kNoStub) == 0;
   place(native_, record.id) = &function;
 }
@@ -58,6 +59,16 @@ void Functions::define_script(const recording::Record& record, ScriptIds& ids) {
     known = &function;
   }
   place(ids, record.id) = known;
+}
+
+const Function& Functions::span(Layer layer, std::string_view name) {
+  // A name may be made from data, and each is kept for good.
+  constexpr size_t kMostNames = 1 << 16;
+  if (spans_.size() >= kMostNames && !spans_.contains({layer, name})) name = "(more than 65,536 span names)";
+  if (const auto known = spans_.find({layer, name}); known != spans_.end()) return *known->second;
+  Function& function = add(layer, name);
+  function.is_span = true;
+  return *(spans_[{layer, function.name}] = &function);
 }
 
 const Function& Functions::syscall(uint32_t number) {

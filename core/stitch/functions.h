@@ -29,6 +29,7 @@ class Functions {
   }
   [[nodiscard]] const Function& kernel(uint64_t id) const { return look_up(kernel_, id, *unknown_kernel_); }
   const Function& syscall(uint32_t number);
+  const Function& span(Layer layer, std::string_view name);
 
   // Lives for as long as someone holds it.
   std::shared_ptr<ScriptIds> ids_of_image(uint64_t image);
@@ -49,6 +50,7 @@ class Functions {
   std::vector<const Function*> syscalls_;
   // Processes that run the same code share its Functions.
   std::unordered_map<std::string, const Function*> scripts_;
+  std::map<std::pair<Layer, std::string_view>, const Function*> spans_;
   std::unordered_map<uint64_t, std::weak_ptr<ScriptIds>> images_;
 };
 

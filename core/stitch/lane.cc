@@ -50,7 +50,9 @@ void Lane::enter_script(const Moment& now, const Function& function, std::string
   Event entry = event(EventType::entry, now);
   entry.text = task;
   entry.arguments = words;
+  if (!task.empty()) task_ = {std::string(task), frames_.size(), now.time};
   push(now, function, {}, entry);
+  if (!suspended_spans_.empty()) resume_spans(now);
 }
 
 // A script function must not be drawn under one that has ended. The machine frames that hold up those ends
@@ -70,14 +72,11 @@ void Lane::flush_ended_scripts(const Moment& now) {
 }
 
 void Lane::end_script(const Moment& now, End end, const Function* function) {
+  if (has_spans_) [[unlikely]]
+    return end_script_among_spans(now, end, function);
   size_t count = scripts_.size();
   while (count != 0 && function != nullptr && frames_[scripts_[count - 1]].function != function) --count;
-  for (; count != 0 && scripts_.size() >= count; scripts_.pop_back()) {
-    Frame& frame = frames_[scripts_.back()];
-    frame.ended = true;
-    frame.end = end;
-    ++ended_scripts_;
-  }
+  while (count != 0 && scripts_.size() >= count) end_top_script(end);
   settle(now);
 }
 
@@ -181,6 +180,7 @@ void Lane::inherit(const Moment& now, const std::vector<Frame>& frames) {
   for (const Frame& frame : frames) {
     Event entry = event(EventType::entry, now);
     entry.inferred = true;
+    has_spans_ |= frame.function->is_span;
     push(now, *frame.function, frame.position, entry);
   }
 }

@@ -24,9 +24,11 @@ struct Frame {
 
   const Function* function;
   uint64_t start;
-  StackPosition position;   // Of a native frame's return slot, or a system call's stack pointer.
+  StackPosition
+      position;  // Of a native frame's return slot, or a system call's stack pointer. A span's number.
   uint64_t off_cpu_before;  // The lane's, at the entry.
   bool ended = false;
+  bool overdue = false;  // A span that has been told to end, beneath a script frame that has not.
   End end = End::returned;
   std::optional<uint64_t> value;
 };
@@ -69,6 +71,10 @@ class Lane {
   // Null means the innermost.
   void end_script(const Moment& now, End end, const Function* function);
 
+  // Spans are script frames that need not nest with the others; see spans.cc.
+  void enter_span(const Moment& now, const Function& span, uint64_t number);
+  void end_span(const Moment& now, uint64_t number, End end);
+
   void enter_machine(const Moment& now, const Function& function, StackPosition position,
                      std::span<const uint64_t> arguments, std::string_view captures = {},
                      const Origin* origin = nullptr);
@@ -107,6 +113,19 @@ class Lane {
   void end_machine_frames(size_t keep, End end, std::optional<uint64_t> value = {});
   void settle(const Moment& now);
   void flush_ended_scripts(const Moment& now);
+  void end_top_script(End end) {
+    frames_[scripts_.back()].ended = true;
+    frames_[scripts_.back()].end = end;
+    scripts_.pop_back();
+    ++ended_scripts_;
+  }
+
+  // Where a task's function is suspended: the task, how far the function is above its first frame, and which.
+  using Berth = std::tuple<std::string, size_t, const Function*>;
+  [[nodiscard]] std::optional<Berth> berth_of_top_script() const;
+  void end_script_among_spans(const Moment& now, End end, const Function* function);
+  void end_overdue_spans(const Moment& now);
+  void resume_spans(const Moment& now);
 
   uint64_t id_;
   uint64_t not_running_;
@@ -116,6 +135,15 @@ class Lane {
   std::vector<uint32_t> scripts_;
   std::vector<uint32_t> machines_;
   size_t ended_scripts_ = 0;
+
+  bool has_spans_ = false;  // It has ever had one.
+  std::map<Berth, std::vector<Frame>> suspended_spans_;
+  // The latest step of a task, and its first frame.
+  struct {
+    std::string name;
+    size_t frame = 0;
+    uint64_t start = 0;
+  } task_;
 };
 
 }  // namespace stratrace::stitch

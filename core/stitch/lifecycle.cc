@@ -31,7 +31,12 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
           thread.lane->live_frames(), thread.script_ids,       thread.signal_stack, thread.fiber,
           thread.process->image,      thread.process->program, thread.pid};
       return;
-    case Kind::native_point: event.function = &functions_.native(record.id); break;
+    case Kind::native_point:
+      event.function = &functions_.native(record.id);
+      if (event.function->is_usdt && take_span(*thread.lane, *event.function, record, now)) return;
+      event.arguments = record.words;
+      event.captures = record.bytes;
+      break;
     case Kind::lost:
       if (record.id == wire::id(wire::Loss::kernel_buffer_full)) thread.lane->abandon_syscall(now);
       event = thread.lane->event(EventType::lost, now);

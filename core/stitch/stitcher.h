@@ -88,6 +88,8 @@ class Stitcher : public recording::BlockSink {
   void enter_script(Thread& thread, const recording::Record& record, const Moment& now);
   void enter_native(Thread& thread, const recording::Record& record, const Moment& now);
   void enter_syscall(Thread& thread, const recording::Record& record, const Moment& now);
+  // False if the probe is not one of the two that core/usdt/spans.h fires.
+  bool take_span(Lane& lane, const Function& probe, const recording::Record& record, const Moment& now);
   void take_mark(Thread& thread, const recording::Record& record, const Moment& now);
   static void report_wait(const Thread& thread, const Moment& now, End end);
   static void end_wait(Thread& thread, const Moment& now, End end);

@@ -126,6 +126,9 @@ enum class Unseen : uint8_t {
 
 struct NativeTraits {
   static constexpr uint64_t kNoStub = 1;
+  // A USDT probe (see usdt.h). Its name is `provider:probe`, and the function that holds it stands for
+  // aliases.
+  static constexpr uint64_t kUsdt = 2;
 };
 
 inline constexpr unsigned kCountShift = 5;

@@ -16,6 +16,8 @@ enum class ValueType : char {
   int64 = 'l',
   uint64 = 'z',
   pointer = 'p',
+  word = 'w',    // An address or a number.
+  string = 's',  // An address, and a capture of what is there.
   hidden = '?',  // Not passed in a general register, and so not captured.
   more = '.',    // The rest are not captured.
 };

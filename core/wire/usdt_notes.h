@@ -1,0 +1,33 @@
+// The ELF notes that describe USDT probes, and how providers and probes are named there.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace stratrace::wire {
+
+// The note that usdt_site.h's STRATRACE_USDT_TYPES writes. It has a letter for each argument: those of
+// wire::ValueType, or this one for a string that is sure to be readable.
+inline constexpr std::string_view kTypesSection = ".note.stratrace";
+inline constexpr std::string_view kTypesOwner = "stratrace";
+inline constexpr uint32_t kTypesNote = 1;
+inline constexpr char kSafeString = 'S';
+
+inline constexpr std::string_view kSitesSection = ".note.stapsdt";
+inline constexpr std::string_view kSitesOwner = "stapsdt";
+inline constexpr uint32_t kSiteNote = 3;
+inline constexpr std::string_view kBaseSection = ".stapsdt.base";
+
+inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result(text);
+  for (size_t at = 0; (at = result.find(from, at)) != std::string::npos; at += to.size())
+    result.replace(at, from.size(), to);
+  return result;
+}
+
+// `query-start` is `query__start` in a note, and in C.
+inline std::string name_in_note(std::string_view probe) { return replaced(probe, "-", "__"); }
+inline std::string name_in_d(std::string_view probe) { return replaced(probe, "__", "-"); }
+
+}  // namespace stratrace::wire

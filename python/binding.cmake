@@ -1,0 +1,14 @@
+find_path(PYBIND11_INCLUDE pybind11/pybind11.h)
+require(PYBIND11_INCLUDE pybind11-dev)
+set(binding_source ${folder}/native.cc)
+set(binding_includes ${PYBIND11_INCLUDE})
+set(binding_name _native)
+set(binding_home stratrace)
+
+# Unlike Perl and Ruby, Python finds a package in one folder only.
+file(GLOB modules CONFIGURE_DEPENDS ${folder}/stratrace/*.py)
+file(MAKE_DIRECTORY ${built}/${binding_home})
+foreach(module ${modules})
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${built}/${binding_home}/${name} SYMBOLIC)
+endforeach()

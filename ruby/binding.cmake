@@ -1,0 +1,3 @@
+set(binding_source ${folder}/ext/stratrace/native.cc)
+set(binding_name native)
+set(binding_home stratrace)

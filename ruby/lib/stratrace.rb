@@ -1,0 +1,4 @@
+# frozen_string_literal: true
+
+require 'stratrace/native'
+require_relative 'stratrace/provider'
