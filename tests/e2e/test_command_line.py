@@ -143,8 +143,8 @@ def test_view_options(recorded):
 
 
 def test_start_up_is_folded_into_one_line(recorded):
-    folded = recorded.tool("show", "trace").stdout.splitlines()
-    unfolded = recorded.tool("show", "--startup", "trace").stdout.splitlines()
+    folded = recorded.tool("show", "--no-fold", "trace").stdout.splitlines()
+    unfolded = recorded.tool("show", "--no-fold", "--startup", "trace").stdout.splitlines()
     (count,) = re.findall(r"interpreter start-up: (\d+) events", "\n".join(folded))
     assert len(unfolded) == len(folded) - 1 + int(count)
     assert any("-> main::quick" in line for line in folded[:12])
