@@ -79,7 +79,7 @@ int export_events(const Arguments& arguments) {
                     [&](const auto& known) { return known.name == arguments.format; });
   Replay replay(arguments.input);
   File file = open_output(arguments, STDOUT_FILENO);
-  const bool progress = is_off_screen(file);
+  const bool progress = arguments.output || is_off_screen(file);
   if (isatty(file.descriptor()) != 0 && !format.for_terminals)
     throw Error(fmt::format("the {} format is not for a terminal; name a file with -o", format.name), 2);
   replay_filtered(arguments, replay, *format.make(std::move(file), arguments.filter.under.empty()), progress);

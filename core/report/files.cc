@@ -35,6 +35,11 @@ std::string name_of(int descriptor, const std::map<int, std::string>& open) {
                                            : fmt::format("(descriptor {})", descriptor);
 }
 
+std::string with_address(std::string_view start, std::string_view address) {
+  const std::string text = syscalls::memory_text(Type::sockaddr, address);
+  return std::string(start) + text.substr(1, text.size() - 2);
+}
+
 }  // namespace
 
 // Empty if the call concerns no file.
@@ -45,10 +50,8 @@ std::string Files::subject_of(const syscalls::Syscall& syscall, const SystemCall
   };
   const auto& types = syscall.arguments;
   const size_t address = std::find(types.begin(), types.end(), Type::sockaddr) - types.begin();
-  if (const std::string bytes = captured(address); !bytes.empty()) {
-    const std::string text = syscalls::memory_text(Type::sockaddr, bytes);
-    return std::string(syscall.name == "bind" ? kListening : "socket to ") + text.substr(1, text.size() - 2);
-  }
+  if (const std::string bytes = captured(address); !bytes.empty())
+    return with_address(syscall.name == "bind" ? kListening : "socket to ", bytes);
   for (size_t i = 0; i < types.size(); ++i) {
     const auto descriptor = static_cast<int>(call.arguments[i]);
     if (types[i] == Type::fd) return descriptor < 0 ? "" : name_of(descriptor, open);
@@ -66,11 +69,15 @@ void Files::follow(const syscalls::Syscall& syscall, const SystemCall& call, con
   const auto result = static_cast<int>(end.value.value_or(-1));
   const auto first = static_cast<int>(call.arguments[0]);
   const auto second = static_cast<int>(call.arguments[1]);
+  std::string_view outputs = end.captures;
+  const std::optional<syscalls::Capture> output = syscalls::take_capture(outputs);
   if (name == "close") open.erase(first);
   if (name == "exit_group") open.clear();
   if (result < 0 && result != -EINPROGRESS) return;
   if (name == "connect" || name == "bind") {
     open[first] = subject;
+  } else if (name == "getsockname" && output && subject.starts_with(kListening)) {
+    open[first] = with_address(kListening, output->bytes);  // The kernel may have chosen the port.
   } else if (name == "close_range" && (call.arguments[2] & CLOSE_RANGE_CLOEXEC) == 0) {
     std::erase_if(open, [&](const auto& entry) {
       return entry.first >= first && static_cast<uint32_t>(entry.first) <= static_cast<uint32_t>(second);
@@ -84,10 +91,8 @@ void Files::follow(const syscalls::Syscall& syscall, const SystemCall& call, con
   } else if (wire::any_glob_matches(kCreating, name)) {
     open[result] = fmt::format("({})", name);
   } else if (name.starts_with("pipe") || name == "socketpair") {
-    std::string_view outputs = end.captures;
     int pair[2];
-    const auto capture = syscalls::take_capture(outputs);
-    if (capture && capture->bytes.copy(reinterpret_cast<char*>(pair), sizeof pair) == sizeof pair)
+    if (output && output->bytes.copy(reinterpret_cast<char*>(pair), sizeof pair) == sizeof pair)
       open[pair[0]] = open[pair[1]] = name == "socketpair" ? "(socketpair)" : "(pipe)";
   }
 }
