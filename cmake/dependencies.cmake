@@ -1,9 +1,23 @@
-# Each missing dependency is named along with its Debian package.
+# Each missing dependency is named along with its Debian package. Those in this file are all named in one run.
 function(require found package)
   if(NOT ${found})
-    message(FATAL_ERROR "Stratrace needs Debian's package ${package}; scripts/install-packages installs them all.")
+    set_property(GLOBAL APPEND PROPERTY missing_packages ${package})
+  endif()
+  if(NOT gathering_dependencies)
+    stop_if_missing()
   endif()
 endfunction()
+
+function(stop_if_missing)
+  get_property(missing GLOBAL PROPERTY missing_packages)
+  list(REMOVE_DUPLICATES missing)
+  list(JOIN missing " " missing)
+  if(missing)
+    message(FATAL_ERROR "Stratrace needs more of Debian's packages. Install them with:\n apt-get install ${missing}")
+  endif()
+endfunction()
+
+set(gathering_dependencies ON)
 
 function(require_library target library header package)
   find_path(${target}_INCLUDE ${header} PATH_SUFFIXES ${library})
@@ -39,3 +53,9 @@ find_program(GCC gcc)
 require(GCC gcc)
 find_program(PERL perl)
 require(PERL perl)
+if(LANGUAGE STREQUAL python OR STRATRACE_TESTS)
+  require_library(lib_pybind11 "" pybind11/pybind11.h pybind11-dev)
+endif()
+
+set(gathering_dependencies OFF)
+stop_if_missing()

@@ -2,7 +2,10 @@
 // live across a call that may.
 #include "usdt/package.h"
 #include "usdt/provider.h"
+#include "usdt/region.h"
 #include "usdt/spans.h"
+
+#include <memory>
 
 // A Perl that was built against a glibc before 2.26 asks for a header that has since gone.
 #include <config.h>
@@ -26,6 +29,7 @@ namespace wire = stratrace::wire;
 // An object's C++ side is in its magic, where Perl code cannot forge it.
 const MGVTBL kProbe{};
 const MGVTBL kSpan{};
+const MGVTBL kRegion{};
 
 SV* wrap(pTHX_ const MGVTBL& kind, const void* value, const char* package) {
   SV* object = newSV_type(SVt_PVMG);
@@ -121,6 +125,18 @@ _load_provider(SV* name, ...)
       mXPUSHs(wrap(aTHX_ kProbe, &(*probes)[i], "Devel::Stratrace::Probe"));
 
 void
+_start_region(SV* file, ...)
+  PPCODE:
+    usdt::Region* region = nullptr;
+    const usdt::Failure failure = usdt::attempt([&] {
+      std::vector<std::string> options;
+      for (I32 i = 1; i < items; ++i) options.emplace_back(text_of(aTHX_ ST(i)));
+      region = new usdt::Region(std::string(text_of(aTHX_ file)), options);
+    });
+    mXPUSHs(newSVpv(failure.message.c_str(), 0));
+    if (!failure) mXPUSHs(wrap(aTHX_ kRegion, region, "Devel::Stratrace::Recording"));
+
+void
 span(SV* name, SV* code = nullptr)
   PPCODE:
     const I32 context = GIMME_V;
@@ -139,6 +155,19 @@ span(SV* name, SV* code = nullptr)
     end_span(aTHX_ guard, wire::End::returned);
     LEAVE;
     XSRETURN(count);
+
+MODULE = Devel::Stratrace  PACKAGE = Devel::Stratrace::Recording
+
+void
+stop(SV* self)
+  ALIAS:
+    DESTROY = 1
+  CODE:
+    auto* region = reinterpret_cast<usdt::Region*>(std::exchange(magic_of(aTHX_ self, kRegion).mg_ptr, nullptr));
+    const usdt::Failure failure = usdt::attempt([region] {
+      if (region != nullptr) std::unique_ptr<usdt::Region>(region)->stop();
+    });
+    if (failure) (ix == 0 ? Perl_croak : Perl_warn)(aTHX_ "%s", failure.message.c_str());
 
 MODULE = Devel::Stratrace  PACKAGE = Devel::Stratrace::Span
 

@@ -1,7 +1,5 @@
-find_path(PYBIND11_INCLUDE pybind11/pybind11.h)
-require(PYBIND11_INCLUDE pybind11-dev)
 set(binding_source ${folder}/native.cc)
-set(binding_includes ${PYBIND11_INCLUDE})
+set(binding_libraries lib_pybind11)
 set(binding_name _native)
 set(binding_home stratrace)
 

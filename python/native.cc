@@ -1,10 +1,12 @@
 // stratrace._native: the part of the Python package that is over core/usdt.
 #include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
 
 #include <bit>
 
 #include "usdt/package.h"
 #include "usdt/provider.h"
+#include "usdt/region.h"
 #include "usdt/spans.h"
 
 namespace stratrace::python {
@@ -148,6 +150,13 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<const py::str&>(), py::arg("name"))
       .def("__enter__", &Span::enter)
       .def("__exit__", &Span::exit);
+  using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  py::class_<usdt::Region>(module, "Region")
+      .def(py::init([](const std::string& file, const std::vector<std::string>& options) {
+        const py::gil_scoped_release released;
+        return new usdt::Region(file, options);
+      }))
+      .def("stop", &usdt::Region::stop, WithoutGil());
 }
 
 }  // namespace stratrace::python

@@ -69,7 +69,11 @@ class Perfetto final : public stitch::EventSink {
     switch (event.type) {
       case EventType::entry: enter(event); break;
       case EventType::end: leave(event); break;
-      case EventType::point: write(event, event.time, TrackEvent::kInstant, label_of(*event.function)); break;
+      case EventType::point:
+        if (event.function->is_usdt)
+          notes_.emplace_back("arguments", views::listed(views::arguments_of(event)));
+        write(event, event.time, TrackEvent::kInstant, label_of(*event.function));
+        break;
       case EventType::kernel_mark: mark(event); break;
       case EventType::exec:
         notes_.emplace_back("command", commands_[event.pid]);

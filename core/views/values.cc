@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "support/text.h"
+#include "syscalls/captures.h"
 #include "syscalls/constants.h"
 #include "syscalls/memory.h"
 #include "wire/signature.h"
@@ -36,8 +37,25 @@ std::optional<Value> typed(ValueType type, uint64_t word) {
     case ValueType::int64: return number<int64_t>(word);
     case ValueType::uint64: return number<uint64_t>(word);
     case ValueType::pointer: return address(word);
+    case ValueType::word: return untyped(word);
     default: return std::nullopt;
   }
+}
+
+// See wire/usdt.h.
+std::vector<Value> usdt_arguments(const stitch::Event& hit) {
+  const std::string& signature = hit.function->signature;
+  const size_t count = std::min(std::max<size_t>(signature.size(), 1) - 1, hit.arguments.size());
+  const uint64_t unreadable = count < hit.arguments.size() ? hit.arguments[count] : 0;
+  std::vector<Value> values(count, {Value::Form::symbol, "?"});
+  for (size_t i = 0; i < count; ++i) {
+    if ((unreadable >> i & 1) != 0) continue;
+    const std::optional<syscalls::Capture> text = syscalls::find_capture(hit.captures, i);
+    values[i] = text && text->readable ? Value{Value::Form::string, std::string(text->bytes)}
+                                       : typed(static_cast<ValueType>(signature[i + 1]), hit.arguments[i])
+                                             .value_or(address(hit.arguments[i]));
+  }
+  return values;
 }
 
 }  // namespace
@@ -46,6 +64,7 @@ std::vector<Value> arguments_of(const stitch::Event& entry) {
   const stitch::Function& function = *entry.function;
   if (function.layer == wire::Layer::syscall)
     return syscalls::decode_arguments(function.number, entry.arguments, entry.captures);
+  if (function.is_usdt) return usdt_arguments(entry);
   std::vector<Value> values;
   values.reserve(wire::kArgumentRegisters + 1);
   if (function.signature.empty()) {

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from . import _native
 from ._native import Probe, span
 
-__all__ = ["COMMAND", "Probe", "Provider", "span"]
+__all__ = ["COMMAND", "Probe", "Provider", "record", "span"]
 __version__ = _native.VERSION
 
 COMMAND = os.fsdecode(_native.COMMAND)
@@ -42,6 +42,24 @@ class Provider(Mapping[str, Probe]):
 
     def __len__(self) -> int:
         return len(self._probes)
+
+
+class record:
+    """A context manager that records this process into a file, which `stratrace show` reads.
+
+    The options are those of `stratrace record`. Entering raises RuntimeError if the tracer cannot start, and leaving
+    does if the file could not be written.
+    """
+
+    def __init__(self, file: str | os.PathLike[str], *options: str) -> None:
+        self._file = os.fsencode(file)
+        self._options = [os.fsencode(option) for option in options]
+
+    def __enter__(self) -> None:
+        self._region = _native.Region(self._file, self._options)
+
+    def __exit__(self, *exception: object) -> None:
+        self._region.stop()
 
 
 def _letters_for(probe: str, types: Sequence[type]) -> str:

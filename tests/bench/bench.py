@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measure import Command, Wrapper, added_nanoseconds, medians, run
+from usdt import comparisons
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
@@ -118,6 +119,11 @@ class Bench:
         yield Row("recording size", f"{size:.2f} bytes an event", f"uftrace {peer_size:.0f} bytes", size, 2, "bytes")
         peak = run(self.record(*NATIVE)(["./calls", "native", str(100 * MILLION)])).peak_megabytes
         yield Row("tracer's memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
+
+    def usdt(self) -> Iterator[Row]:
+        for path, ours, peer_name, peer, target in comparisons(self.record()([]), self.repeats):
+            unit = "times" if target >= 1 else ""
+            yield Row(path, f"{ours:.1f} ns", f"{peer_name} {peer:.1f} ns", ours / peer, target, unit)
 
 
 GROUPS = ["perl", "python", "ruby", "native", "syscalls", "programs", "startup", "reading"]

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 from harness import IS_ROOT, ROOT, Workspace
+from libraries import lay_out
+
+BUILD = Path(os.environ.get("STRATRACE_BUILD", ROOT / "build"))
 
 
 @pytest.fixture(scope="session")
@@ -13,8 +16,7 @@ def stratrace():
     """An installed copy that every user can reach, moved after its installation."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        build = os.environ.get("STRATRACE_BUILD", ROOT / "build")
-        subprocess.run(["cmake", "--install", build, "--prefix", f"{folder}/installed"], check=True, capture_output=True)
+        subprocess.run(["cmake", "--install", BUILD, "--prefix", f"{folder}/installed"], check=True, capture_output=True)
         yield Path(shutil.move(f"{folder}/installed", f"{folder}/moved")) / "bin/stratrace"
 
 
@@ -43,3 +45,11 @@ def user(stratrace):
 @pytest.fixture(params=["root", "user"])
 def anyone(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def libraries(stratrace):
+    """The packages' libraries, where every user can reach them."""
+    folder = stratrace.parents[2] / "libraries"
+    lay_out(BUILD, stratrace, folder)
+    return folder

@@ -2,21 +2,39 @@ package Devel::Stratrace;
 
 use 5.032;
 use warnings;
+use Carp qw(croak);
 use Exporter ();
 use XSLoader ();
 
 our $VERSION   = 'v0.1.0';
-our @EXPORT_OK = qw(span);
+our @EXPORT_OK = qw(record span);
 
 XSLoader::load(__PACKAGE__, $VERSION);
 require Devel::Stratrace::Provider;
 
 sub import {
+    my ($class, @names) = @_;
+    require Devel::Stratrace::Probes if grep { $_ eq 'probes' } @names;
+    @_ = ($class, grep { $_ ne 'probes' } @names);
     goto &Exporter::import;
 }
 
+sub record {
+    my ($file, @options) = @_;
+    my $code = ref $options[-1] eq 'CODE' ? pop @options : undef;
+    croak 'a recording needs a file' if !defined $file;
+    croak 'a recording needs a block, or its guard must be kept' if !$code && !defined wantarray;
+    my ($error, $guard) = _start_region(map {"$_"} $file, @options);
+    croak $error if $error;
+    return $guard if !$code;
+    my @results = wantarray ? $code->() : scalar $code->();
+    $guard->stop;
+    return wantarray ? @results : $results[0];
+}
+
 # A guard belongs to the thread that made it.
-sub Devel::Stratrace::Span::CLONE_SKIP { return 1 }
+sub Devel::Stratrace::Recording::CLONE_SKIP { return 1 }
+sub Devel::Stratrace::Span::CLONE_SKIP      { return 1 }
 
 1;
 
@@ -67,12 +85,10 @@ The path of the tracer.
 
     use Devel::Stratrace 'probes';
 
-This gives the subs compiled from then on these USDT probes. They cost next to nothing until a tracer listens.
+This gives the interpreter these USDT probes. They cost next to nothing until a tracer listens.
 
     perl:sub__entry, perl:sub__return                            name, file, line, package
     perl_dtrace:function__entry, perl_dtrace:function__return    name, file, line
-
-They are in the library that C<Devel::Stratrace::probes_library()> names.
 
 =head1 SEE ALSO
 

@@ -2,9 +2,13 @@
 // destructor is live across a call that may.
 #include "usdt/package.h"
 #include "usdt/provider.h"
+#include "usdt/region.h"
 #include "usdt/spans.h"
 
+#include <memory>
+
 #include <ruby.h>
+#include <ruby/thread.h>
 
 namespace stratrace::ruby {
 namespace {
@@ -104,6 +108,51 @@ VALUE span(VALUE /*self*/, VALUE name) {
   return rb_ensure(run, reinterpret_cast<VALUE>(&open), close, reinterpret_cast<VALUE>(&open));
 }
 
+// Other threads run on while this one waits for the tracer.
+template <typename Work>
+usdt::Failure attempt_without_lock(Work work) {
+  struct Call {
+    Work work;
+    usdt::Failure failure;
+    bool made;
+  } call{work, {}, false};
+  const auto make = [](void* it) -> void* {
+    auto& its = *static_cast<Call*>(it);
+    its.failure = usdt::attempt(its.work);
+    its.made = true;
+    return nullptr;
+  };
+  // This form never raises, but does nothing if an interrupt is pending.
+  rb_thread_call_without_gvl2(make, &call, nullptr, nullptr);
+  if (!call.made) make(&call);
+  return call.failure;
+}
+
+// Takes the file, then the options.
+VALUE record_region(int count, VALUE* words, VALUE /*self*/) {
+  rb_check_arity(count, 1, UNLIMITED_ARGUMENTS);
+  for (int i = 0; i < count; ++i) Check_Type(words[i], T_STRING);
+  usdt::Region* region = nullptr;
+  usdt::Failure failure;
+  {
+    const std::string file(text_of(words[0]));
+    std::vector<std::string> options;
+    for (int i = 1; i < count; ++i) options.emplace_back(text_of(words[i]));
+    failure = attempt_without_lock([&] { region = new usdt::Region(file, options); });
+  }
+  raise_if(failure);
+  const auto run = [](VALUE) {
+    rb_thread_check_ints();  // Which is where the adapter starts.
+    return rb_yield_values(0);
+  };
+  const auto stop = [](VALUE it) -> VALUE {
+    raise_if(attempt_without_lock(
+        [it] { std::unique_ptr<usdt::Region>(reinterpret_cast<usdt::Region*>(it))->stop(); }));
+    return Qnil;
+  };
+  return rb_ensure(run, Qnil, stop, reinterpret_cast<VALUE>(region));
+}
+
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] void Init_native() {
@@ -112,6 +161,7 @@ extern "C" [[gnu::visibility("default")]] void Init_native() {
   rb_define_const(module, "VERSION", rb_obj_freeze(rb_usascii_str_new_cstr(STRATRACE_VERSION)));
   rb_define_const(module, "COMMAND", rb_obj_freeze(rb_filesystem_str_new_cstr(usdt::command_path().c_str())));
   rb_define_singleton_method(module, "span", span, 1);
+  rb_define_private_method(rb_singleton_class(module), "record_region", record_region, -1);
   error_class = rb_define_class_under(module, "Error", rb_eStandardError);
   rb_define_private_method(rb_define_class_under(module, "Provider", rb_cObject), "load_provider",
                            load_provider, -1);
