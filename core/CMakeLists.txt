@@ -5,9 +5,9 @@ component(abi FOLDER x86_64/abi USES wire)
 set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
     -fcf-protection=none -fno-sanitize=all -mno-sse -mno-mmx -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
-component(gates FOLDER x86_64/gates SOURCES gates.S USES wire)
-component(agent SOURCES backtrace.cc calls.cc code.cc hooks.cc inline_source.cc modules.cc ring.cc scripts.cc spawn.cc syscalls.cc
-          USES gates inject)
+component(gates FOLDER x86_64/gates SOURCES errand.S gates.S USES wire)
+component(agent SOURCES backlog.cc backtrace.cc calls.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
+          scripts.cc session.cc spawn.cc syscalls.cc trampolines.cc USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc)
 foreach(target inject agent agent_library)
   target_compile_options(${target} PRIVATE ${freestanding})
@@ -15,7 +15,7 @@ endforeach()
 set_source_files_properties(agent/strings.cc PROPERTIES COMPILE_OPTIONS -ffreestanding)
 target_link_libraries(agent_library PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,agent>")
 target_link_options(agent_library PRIVATE -nostdlib -fno-sanitize=all
-                    LINKER:-z,initfirst,-z,now,-z,norelro,-z,nodelete,-z,defs
+                    LINKER:-z,initfirst,-z,now,-z,norelro,-z,nodelete,-z,defs,-e,errand_entry,-u,errand_entry
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/agent/exports.map)
 set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKER_LANGUAGE C
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR})
@@ -30,19 +30,24 @@ component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototype
 component(syscalls SOURCES constants.cc decode.cc memory.cc table.cc USES abi support)
 component(kernel SOURCES function_graph.cc kernel_source.cc tracefs_claim.cc
           USES support wire lib_bpf lib_tracefs lib_traceevent)
-component(recording SOURCES block.cc recording_file.cc USES support wire lib_zstd)
-component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_calls.cc kernel_events.cc shared_arena.cc
-          unseen.cc USES kernel probes recording syscalls)
-component(session SOURCES collection.cc control_socket.cc conversation.cc event_loop.cc installation.cc kernel_setup.cc
-          launcher.cc running_process.cc session.cc signal_witness.cc target.cc uprobes.cc USES collect inject lib_asio)
-component(stitch SOURCES functions.cc lane.cc lifecycle.cc marks.cc stitcher.cc USES recording syscalls)
+component(recording SOURCES block.cc packing.cc recording_file.cc USES support wire lib_zstd)
+component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_calls.cc kernel_events.cc no_strings.cc
+          shared_arena.cc unseen.cc USES kernel probes recording syscalls)
+component(remote FOLDER x86_64/remote SOURCES thread_state.cc USES support wire)
+component(attach SOURCES errands.cc mapped_files.cc modules.cc pause.cc process.cc rebuilt_file.cc safe_points.cc
+          sandbox.cc staging.cc survey.cc USES probes remote syscalls)
+component(session SOURCES attacher.cc attachment.cc collection.cc control_socket.cc conversation.cc event_loop.cc
+          installation.cc kernel_setup.cc launcher.cc session.cc signal_witness.cc target.cc uprobes.cc
+          USES attach collect inject lib_asio)
+component(stitch SOURCES checkpoint.cc functions.cc lane.cc lifecycle.cc marks.cc stitcher.cc USES recording syscalls)
 component(unwind SOURCES unwinder.cc USES elf stitch)
 component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc portable.cc repeats.cc truss.cc values.cc
           USES stitch unwind lib_json)
 component(report SOURCES call_tree.cc causes.cc files.cc focus.cc locks.cc print.cc profile.cc table.cc USES views)
 component(exports SOURCES folded.cc html.cc paths.cc perfetto.cc pprof.cc USES report lib_protozero lib_z)
+component(flight SOURCES flight_recorder.cc triggers.cc USES views)
 component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc quantities.cc reading.cc
-          USES exports session lib_cli11)
+          USES exports flight session lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stratrace cli/main.cc)

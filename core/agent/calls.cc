@@ -91,6 +91,15 @@ void enter_in_place(uint32_t probe, const Registers& registers, uint64_t* return
              reinterpret_cast<uint64_t>(return_slot) | tail_call);
 }
 
+void adopt_call(uint32_t function, uint64_t* return_slot) {
+  if (stub_at(*return_slot) == 0) {
+    const uint32_t stub = stub_for(*return_slot);
+    if (stub == 0) return;
+    *return_slot = reinterpret_cast<uint64_t>(stubs) + uint64_t{stub} * STUB_SIZE + kStubReturn;
+  }
+  emit(Kind::native_entry, function, {reinterpret_cast<uint64_t>(return_slot)});
+}
+
 void restore_real_caller(uint64_t* return_slot) {
   while (stub_at(*return_slot) != 0) drop_stub(return_slot);
 }

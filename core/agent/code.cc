@@ -16,6 +16,13 @@ constexpr size_t kBatchSize = 2 * wire::kPageSize;
 
 uint64_t page_of(uint64_t address) { return address & ~(wire::kPageSize - 1); }
 
+template <typename Iterator>
+Iterator end_of_page(Iterator first, Iterator end) {
+  return std::find_if(first, end, [&](const wire::Patch& patch) {
+    return page_of(patch.address) != page_of(first->address);
+  });
+}
+
 }  // namespace
 
 uint64_t reserve_code(size_t size, uint64_t start, uint64_t end) {
@@ -55,9 +62,7 @@ long CodeWriter::apply(std::span<const wire::Patch> patches) {
   // One write covers the patches that start in one page.
   for (auto first = patches.begin(); first != patches.end();) {
     const uint64_t start = first->address;
-    const auto last = std::find_if(first, patches.end(), [&](const wire::Patch& patch) {
-      return page_of(patch.address) != page_of(start);
-    });
+    const auto last = end_of_page(first, patches.end());
     const size_t size = last[-1].address + last[-1].size - start;
     std::memcpy(batch.as(), reinterpret_cast<const void*>(start), size);
     for (; first != last; ++first)
@@ -65,6 +70,33 @@ long CodeWriter::apply(std::span<const wire::Patch> patches) {
     if (const long result = write(start, batch.as(), size); result < 0) return result;
   }
   return 0;
+}
+
+// Dropping the process's own copy of a page brings back the file's in one step, and frees the copy. Whatever
+// else had been written there, such as another tool's breakpoint, is then put back.
+void CodeWriter::undo(std::span<const wire::Patch> patches) {
+  constexpr int kDropLocked = 24;  // MADV_DONTNEED_LOCKED
+  const sys::Mapping wanted(wire::kPageSize);
+  for (auto first = patches.begin(); wanted && first != patches.end();) {
+    const auto* page = reinterpret_cast<const uint64_t*>(page_of(first->address));
+    constexpr size_t kWords = wire::kPageSize / sizeof *page;
+    auto* copy = wanted.as<uint64_t>();
+    for (size_t i = 0; i < kWords; ++i) copy[i] = page[i];
+    bool patched = false;
+    for (const auto last = end_of_page(first, patches.end()); first != last; ++first) {
+      char* bytes = wanted.as() + first->address % wire::kPageSize;
+      if (std::memcmp(bytes + 1, first->replacement + 1, first->size - 1) != 0) continue;
+      std::memcpy(bytes, first->original, first->size);
+      patched = true;
+    }
+    if (!patched || (sys::own(SYS_madvise, page, wire::kPageSize, MADV_DONTNEED) != 0 &&
+                     sys::own(SYS_madvise, page, wire::kPageSize, kDropLocked) != 0)) {
+      continue;
+    }
+    for (size_t i = 0; i < kWords; ++i) {
+      if (copy[i] != page[i]) write(sys::word(page + i), copy + i, sizeof *copy);
+    }
+  }
 }
 
 }  // namespace stratrace::agent

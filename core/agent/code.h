@@ -21,6 +21,9 @@ class CodeWriter {
   // The patches must be in order of address. No thread may be running the code that they change.
   long apply(std::span<const wire::Patch> patches);
 
+  // Safe while threads run the code, provided that no patch crosses a page or depends on another.
+  void undo(std::span<const wire::Patch> patches);
+
  private:
   sys::Descriptor memory_;
 };

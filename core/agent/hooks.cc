@@ -34,7 +34,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::swapcontext: return emit(Kind::stack, wire::id(StackChange::suspended), {stack_address + 8});
     case Hook::makecontext:
       return report_stack(StackChange::context_made, reinterpret_cast<ucontext_t*>(first_argument)->uc_stack);
-    case Hook::loader_changed: return forget_unloaded_modules();
+    case Hook::loader_changed: return on_loader_change();
     case Hook::loader_calls:
       // The loader passes no exception when it is about to run constructors or destructors.
       if (first_argument == 0) probe_new_modules();

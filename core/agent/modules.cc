@@ -9,6 +9,7 @@
 
 #include "agent/code.h"
 #include "agent/ring.h"
+#include "agent/trampolines.h"
 
 #pragma weak _r_debug
 
@@ -20,18 +21,41 @@ using wire::Order;
 
 struct Module {
   const link_map* map;
-  uint64_t trampolines;
-  size_t trampolines_size;
+  uint64_t load_bias;
+  Trampolines trampolines;
+  std::span<const wire::Patch> patches;  // Kept only if they are to be taken out again.
 
-  void release_trampolines() {
-    if (trampolines != 0) sys::own(SYS_munmap, trampolines, trampolines_size);
-    trampolines = 0;
+  void forget_patches() {
+    if (!patches.empty()) sys::own(SYS_munmap, patches.data(), patches.size_bytes());
+    patches = {};
   }
 };
 
-// Changed only while the loader's lock is held, or before any thread exists.
-Module modules[8192];
+// Changed only while the loader's lock is held, or while no other thread runs; or else under `editor`.
+constinit Module modules[8192]{};
 size_t module_count;
+
+// Keeps the removal of patches apart from the loader's work. It holds a pid, since a fork can copy it taken.
+std::atomic<long> editor;
+__thread bool unloading;
+
+bool try_to_edit() {
+  const long pid = sys::own(SYS_getpid);
+  return editor.exchange(pid) != pid;
+}
+
+// False if the patches came out meanwhile.
+bool begin_editing() {
+  if (!process.settings.attached) return process.on;
+  while (!try_to_edit()) sys::own(SYS_sched_yield);
+  if (!process.must_leave) editor = 0;
+  return process.must_leave;
+}
+
+void end_editing() {
+  editor = 0;
+  leave_if_due();
+}
 
 // A program that names _r_debug has a copy of it, in which only the first module is up to date.
 const r_debug& loader_state() {
@@ -65,7 +89,8 @@ bool is_loaded(const link_map* wanted) {
 // One module's exchange with the tracer. Each step carries out an order and reports on it.
 class Discussion {
  public:
-  Discussion(inject::Connection& tracer, Module& module) : tracer_(tracer), module_(module) {}
+  Discussion(inject::Connection& tracer, Module& module, bool running)
+      : tracer_(tracer), module_(module), running_(running) {}
 
   bool run() {
     if (!buffer_) return false;
@@ -88,8 +113,10 @@ class Discussion {
     const link_map& map = *module_.map;
     const wire::ModuleRole role = role_of(map);
     const char* path = &map == _r_debug.r_map ? "/proc/self/exe" : map.l_name;
-    const sys::Descriptor file(
-        role == wire::ModuleRole::vdso ? -1 : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
+    // The file of a module that is running may be gone, so the tracer finds it by other means.
+    const sys::Descriptor file(role == wire::ModuleRole::vdso || running_
+                                   ? -1
+                                   : sys::own(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC));
     answer_ =
         tracer_.ask({.ask = Ask::module,
                      .words = {process.settings.image, map.l_addr, sys::word(map.l_ld), wire::id(role)}},
@@ -104,10 +131,9 @@ class Discussion {
 
   void reserve() {
     const auto& words = answer_.reply.words;
-    module_.release_trampolines();
-    module_.trampolines_size = words[0];
-    module_.trampolines = reserve_code(words[0], words[1], words[2]);
-    report(Ask::reserved, module_.trampolines, 0);
+    module_.trampolines.give_back();
+    module_.trampolines = Trampolines::find_or_reserve(words[0], words[1], words[2], words[3]);
+    report(Ask::reserved, module_.trampolines.address, 0);
   }
 
   // Changes nothing unless all the code is as the tracer expects. A debugger's breakpoint would differ.
@@ -128,10 +154,19 @@ class Discussion {
     long result = 0;
     if (differing == 0) {
       CodeWriter writer;
-      result = writer.write(module_.trampolines, patches.data() + patch_count, code_size);
-      if (result == 0) result = writer.apply(patches);
+      result = module_.trampolines.fill(writer, patches.data() + patch_count, code_size);
+      if (result == 0 && process.settings.attached) result = remember(patches);
+      if (result == 0 && !running_) result = writer.apply(patches);
     }
     report(Ask::installed, -result, differing);
+  }
+
+  long remember(std::span<const wire::Patch> patches) {
+    sys::Mapping copy(patches.size_bytes());
+    if (!copy) return -ENOMEM;
+    std::copy(patches.begin(), patches.end(), copy.as<wire::Patch>());
+    module_.patches = {copy.release<wire::Patch>(), patches.size()};
+    return 0;
   }
 
   void report(Ask ask, uint64_t word, size_t payload_words) {
@@ -142,24 +177,43 @@ class Discussion {
 
   inject::Connection& tracer_;
   Module& module_;
+  bool running_;
   sys::Mapping buffer_{wire::kMaxPayload};
   inject::Answer answer_;
 };
 
-}  // namespace
-
-bool probe_new_modules(inject::Connection& tracer) {
+bool probe_modules(inject::Connection& tracer, bool running) {
   bool interpreter = false;
   // The vDSO comes last, because other modules' IFUNCs resolve into it.
   for (const bool vdso : {false, true}) {
     for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
       if (is_vdso(*map) != vdso || is_known(map) || module_count == std::size(modules)) continue;
-      Module& module = modules[module_count++] = {map, 0, 0};
+      Module& module = modules[module_count++] = {map, map->l_addr, {}, {}};
       if (!tracer) emit_text(wire::Kind::unseen, wire::id(wire::Unseen::tracer_unreachable), map->l_name);
-      interpreter |= tracer && Discussion(tracer, module).run();
+      interpreter |= tracer && Discussion(tracer, module, running).run();
     }
   }
   return interpreter;
+}
+
+void forget_unloaded_modules() {
+  for (size_t index = module_count; index-- > 0;) {
+    if (is_loaded(modules[index].map)) continue;
+    modules[index].trampolines.unmap();
+    modules[index].forget_patches();
+    modules[index] = modules[--module_count];
+  }
+}
+
+}  // namespace
+
+bool probe_new_modules(inject::Connection& tracer) { return probe_modules(tracer, false); }
+
+void probe_running_modules(inject::Connection& tracer) {
+  // Should the tracer die, the other threads run on, and must not take the patches out half made.
+  if (!begin_editing()) return;
+  probe_modules(tracer, true);
+  end_editing();
 }
 
 void probe_new_modules() {
@@ -167,18 +221,39 @@ void probe_new_modules() {
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) ++loaded;
   if (!process.on || loaded == module_count) return;
   const Quiet quiet;
-  inject::Connection tracer(process.settings.rendezvous);
+  if (!begin_editing()) return;
+  inject::Connection tracer = call_tracer();
   probe_new_modules(tracer);
+  end_editing();
 }
 
-void forget_unloaded_modules() {
-  // The loader reports a consistent state only once the modules are unmapped.
-  if (!process.on || loader_state().r_state != r_debug::RT_CONSISTENT) return;
-  for (size_t index = module_count; index-- > 0;) {
-    if (is_loaded(modules[index].map)) continue;
-    modules[index].release_trampolines();
-    modules[index] = modules[--module_count];
+// The loader says that it is deleting before it unmaps anything, and that it is consistent only after.
+void on_loader_change() {
+  const auto state = loader_state().r_state;
+  if (state == r_debug::RT_DELETE && !unloading) unloading = begin_editing();
+  if (state != r_debug::RT_CONSISTENT || !std::exchange(unloading, false)) return;
+  forget_unloaded_modules();
+  end_editing();
+}
+
+bool remove_patches() {
+  if (!try_to_edit()) return false;
+  const bool due = process.must_leave;
+  CodeWriter writer;
+  // The loader's come last, because its hook is what holds up an unloading.
+  for (const bool loader : {false, true}) {
+    for (Module& module : std::span(modules, module_count)) {
+      if ((module.load_bias == loader_state().r_ldbase) != loader) continue;
+      // A tracer that died early may not have written that hook.
+      if (is_loaded(module.map) && module.map->l_addr == module.load_bias) writer.undo(module.patches);
+      module.forget_patches();
+      module.trampolines.give_back();
+    }
   }
+  module_count = 0;
+  process.must_leave = false;
+  editor = 0;
+  return due;
 }
 
 void name_library(const void* dynamic_section, const char* path) {

@@ -9,7 +9,7 @@
 #include <ctime>
 
 #include "abi/machine.h"
-#include "inject/connection.h"
+#include "agent/backlog.h"
 
 namespace stratrace::agent {
 namespace {
@@ -21,11 +21,6 @@ using wire::SlotState;
 constexpr uint64_t kReserve = wire::kMaxRecordSize + 64;
 
 constinit Writer no_writer{};
-
-bool tracer_listens() {
-  if ((process.arena->tracer.load(std::memory_order_relaxed) & FUTEX_TID_MASK) == 0) turn_off();
-  return process.on;
-}
 
 void ring_doorbell() {
   if (process.arena->doorbell.exchange(1) == 0) sys::own(SYS_futex, &process.arena->doorbell, FUTEX_WAKE, 1);
@@ -59,20 +54,46 @@ bool fast_path_is_safe() {
   return static_cast<int32_t>(area->cpu_id) >= 0;
 }
 
-uint64_t backlog(const Writer& writer) {
+uint64_t unread(const Writer& writer) {
   return writer.head->load(std::memory_order_relaxed) - writer.slot->tail.load(std::memory_order_acquire);
 }
 
-bool has_room(const Writer& writer) { return backlog(writer) < writer.mask - kReserve; }
+bool has_room(const Writer& writer) { return unread(writer) < writer.mask - kReserve; }
+
+// A thread that may not wait holds back its events from three quarters full until half empty. The rest of the
+// ring is for names, and for its backlog.
+uint64_t capacity(const Writer& writer) {
+  return process.settings.drop_when_full ? writer.mask / 4 * 3 : writer.mask - kReserve;
+}
+bool has_emptied(const Writer& writer) { return unread(writer) < writer.mask / 2; }
+bool has_room_for_backlog(const Writer& writer) {
+  return unread(writer) < writer.mask - kReserve - wire::kMaxRecordSize / 2;
+}
+bool is_holding_back(const Writer& writer) {
+  return writer.backlog != nullptr && writer.backlog->is_active();
+}
+
+Backlog* backlog_of(Writer& writer) {
+  if (writer.backlog != nullptr) return writer.backlog;
+  sys::Mapping memory(sizeof(Backlog), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+  sys::own(SYS_madvise, memory.as(), memory.size(), MADV_DONTFORK);
+  return writer.backlog = memory.release<Backlog>();
+}
+
+// Whether a record is rare, and others would make no sense without it.
+bool is_essential(Kind kind, uint32_t id) {
+  if (kind == Kind::mark) return id != wire::id(wire::Mark::task) && id != wire::id(wire::Mark::script_line);
+  return kind == Kind::script_name || kind == Kind::fork || kind > Kind::kernel_entry;
+}
 
 // Opens the fast path for at most a quarter of the ring, so that the collector is called in good time.
 void open_fast_path(Writer& writer) {
-  const uint64_t used = backlog(writer);
+  const uint64_t used = unread(writer);
   const uint64_t quarter = writer.mask / 4;
   if (used >= quarter) ring_doorbell();
-  const uint64_t room = has_room(writer) ? writer.mask - kReserve - used : 0;
+  const uint64_t room = capacity(writer) - std::min(used, capacity(writer));
   writer.limit = *writer.head + std::min(room, quarter);
-  writer.epoch = reporting() && fast_path_is_safe() ? writer.recorded_epoch : 0;
+  writer.epoch = reporting() && fast_path_is_safe() && !is_holding_back(writer) ? writer.recorded_epoch : 0;
 }
 
 // A shared mapping can be duplicated and grown, which reaches the rest of its file with no descriptor.
@@ -86,15 +107,18 @@ std::byte* map_ring(uint32_t slot) {
   return reinterpret_cast<std::byte*>(whole + offset);
 }
 
+void raise_past(std::atomic<uint32_t>& count, uint32_t index) {
+  for (uint32_t used = count; used <= index && !count.compare_exchange_weak(used, index + 1);) {
+  }
+}
+
 uint32_t claim_slot() {
   wire::Arena& arena = *process.arena;
   for (uint32_t index = 0; index < wire::kSlotCount; ++index) {
     std::atomic<SlotState>& state = arena.slots[index].state;
     SlotState expected = SlotState::free;
     if (state != expected || !state.compare_exchange_strong(expected, SlotState::claimed)) continue;
-    uint32_t used = arena.slots_used;
-    while (used <= index && !arena.slots_used.compare_exchange_weak(used, index + 1)) {
-    }
+    raise_past(arena.slots_used, index);
     return index;
   }
   return wire::kSlotCount;
@@ -103,7 +127,8 @@ uint32_t claim_slot() {
 uint32_t pid_for_tracer() {
   const auto pid = static_cast<uint32_t>(sys::own(SYS_getpid));
   if (!process.foreign_pids || process.kernel_follows()) return pid;
-  return inject::Connection(process.settings.rendezvous).ask({.ask = wire::Ask::pid}).reply.words[0];
+  if (pid == process.greeted_pid) return process.settings.pid;
+  return call_tracer().ask({.ask = wire::Ask::pid}).reply.words[0];
 }
 
 // The thread's writer once its ring has room for any record, or null.
@@ -111,7 +136,7 @@ Writer* ready_writer(SignalsHeld& held) {
   while (tracer_listens()) {
     if (thread_writer->slot == nullptr && !thread.ringless) claim_ring();
     if (thread_writer->slot == nullptr) break;
-    if (has_room(*thread_writer)) return thread_writer;
+    if (has_room(*thread_writer) || process.settings.drop_when_full) return thread_writer;
     // A handler that forks leaves the child with no ring.
     held.admit_during(
         [] { wait_until([] { return thread_writer->slot == nullptr || has_room(*thread_writer); }); });
@@ -135,7 +160,6 @@ void set_muted(bool muted) {
 
 }  // namespace
 
-constinit Process process{};
 __thread Thread thread;
 __thread Writer* thread_writer = &no_writer;
 int64_t restart_pointer_offset;
@@ -145,6 +169,7 @@ void claim_ring(uint64_t fork_token, bool after_exec) {
   const uint32_t pid = pid_for_tracer();
   const uint32_t index = pid == 0 ? wire::kSlotCount : claim_slot();
   Writer* writer = index < wire::kSlotCount ? &process.writers[index] : nullptr;
+  if (writer != nullptr) raise_past(process.writers_used, index);
   if (writer != nullptr && writer->ring == nullptr) writer->ring = map_ring(index);
   thread.ringless = writer == nullptr || writer->ring == nullptr;
   if (thread.ringless) {
@@ -153,7 +178,8 @@ void claim_ring(uint64_t fork_token, bool after_exec) {
     return;
   }
   wire::Slot& slot = process.arena->slots[index];
-  *writer = {0, 0, &slot.head, 0, wire::ring_size(index) - 8, writer->ring, &slot};
+  if (writer->backlog != nullptr) sys::own(SYS_munmap, writer->backlog, sizeof(Backlog));
+  *writer = {0, 0, &slot.head, 0, wire::ring_size(index) - 8, writer->ring, &slot, nullptr};
   const long tid = sys::own(SYS_gettid);
   slot.muted = thread.quiet;
   slot.pid = pid;
@@ -180,6 +206,43 @@ void release_ring() {
 SlowRecord::SlowRecord(Kind kind, uint32_t id, std::span<const uint64_t> words)
     : writer_(ready_writer(held_)), header_(wire::header(kind, id)), words_(words) {
   if (writer_ == nullptr) return;
+  Writer& writer = *writer_;
+  if (is_holding_back(writer) && has_emptied(writer)) flush_backlog(writer);
+  if ((!is_holding_back(writer) && unread(writer) < capacity(writer)) ||
+      (is_essential(kind, id) && has_room(writer))) {
+    begin();
+    return;
+  }
+  writer.epoch = 0;
+  ring_doorbell();
+  Backlog* backlog = backlog_of(writer);
+  if (backlog == nullptr) {
+    ++writer.slot->dropped;
+  } else if (kind == Kind::script_name) {
+    start_ = backlog->room_for_name();
+  } else {
+    backlog->hold(*writer.slot, header_, words);
+  }
+  in_backlog_ = start_ != nullptr;
+  if (!in_backlog_) writer_ = nullptr;
+}
+
+SlowRecord::SlowRecord(Writer& writer, uint32_t header, std::span<const uint64_t> words)
+    : writer_(&writer), header_(wire::header(wire::kind_of(header), wire::id_of(header))), words_(words) {
+  begin();
+}
+
+void flush_backlog(Writer& writer) {
+  writer.backlog->flush(
+      *writer.slot, [](uint32_t header, std::span<const uint64_t> words, std::string_view bytes) {
+        const bool fits = wire::kind_of(header) == Kind::mark ? has_room(*thread_writer)
+                                                              : has_room_for_backlog(*thread_writer);
+        if (fits) SlowRecord(*thread_writer, header, words).add(bytes);
+        return fits;
+      });
+}
+
+void SlowRecord::begin() {
   const uint64_t now = read_clock();
   time_ = static_cast<uint32_t>(now);
   if (const auto epoch = static_cast<uint32_t>((now >> 32) + 1); epoch != writer_->recorded_epoch) {
@@ -210,12 +273,21 @@ SlowRecord::~SlowRecord() {
   *next++ = header_ | count << wire::kCountShift | uint64_t{time_} << 32;
   if (byte_count_ != 0) *next++ = words_.size() | byte_count_ << 32;
   for (const uint64_t word : words_) *next++ = word;
-  advance(*writer_, (next - start_) * 8 + wire::padded(byte_count_));
+  const size_t size = (next - start_) * 8 + wire::padded(byte_count_);
+  if (in_backlog_) {
+    writer_->backlog->keep_name(size);
+    return;
+  }
+  advance(*writer_, size);
   open_fast_path(*writer_);
 }
 
 void append_slowly(uint32_t header, const uint64_t* words) {
-  if (reporting()) SlowRecord(wire::kind_of(header), wire::id_of(header), {words, wire::count_of(header)});
+  if (!reporting()) return;
+  const std::span all(words, wire::count_of(header));
+  if (Writer& writer = *thread_writer; is_holding_back(writer) && !has_emptied(writer) && tracer_listens())
+    return writer.backlog->hold(*writer.slot, header, all);
+  SlowRecord(wire::kind_of(header), wire::id_of(header), all);
 }
 
 void emit_text(Kind kind, uint32_t id, std::string_view text) {
@@ -235,10 +307,10 @@ void wait_for_kernel_buffer() {
   wait_until([] { return *process.kernel_pressure == 0; });
 }
 
-void turn_off() {
-  if (!process.on.exchange(false)) return;
-  const uint32_t used = std::min<uint32_t>(process.arena->slots_used, wire::kSlotCount);
-  for (uint32_t index = 0; index < used; ++index) process.writers[index].epoch = 0;
+void flush_before_blocking() {
+  if (!is_holding_back(*thread_writer) || !has_room_for_backlog(*thread_writer)) return;
+  const SignalsHeld held;
+  flush_backlog(*thread_writer);
 }
 
 }  // namespace stratrace::agent

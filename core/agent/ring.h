@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "agent/state.h"
+#include "agent/session.h"
 
 namespace stratrace::agent {
 
@@ -13,7 +13,11 @@ inline void emit(wire::Kind kind, uint32_t id, std::initializer_list<uint64_t> w
   append_words(wire::header(kind, id, words.size()), words.begin());
 }
 
-// One record, written in place with signals held. False if the thread has no ring.
+// Call with signals held.
+void flush_backlog(Writer& writer);
+
+// One record, written in place with signals held. False if the thread has no ring, or may not wait
+// for room in it.
 class SlowRecord {
  public:
   SlowRecord(wire::Kind kind, uint32_t id, std::span<const uint64_t> words);
@@ -30,8 +34,14 @@ class SlowRecord {
   void grow(size_t bytes) { byte_count_ += bytes; }
 
  private:
+  friend void flush_backlog(Writer& writer);
+  // For a writer that is known to have room.
+  SlowRecord(Writer& writer, uint32_t header, std::span<const uint64_t> words);
+  void begin();
+
   SignalsHeld held_;
   Writer* writer_ = nullptr;
+  bool in_backlog_ = false;
   uint32_t header_;
   uint32_t time_ = 0;
   std::span<const uint64_t> words_;
@@ -62,7 +72,7 @@ void release_ring();
 // Waits until the tracer has emptied the kernel's buffer.
 void wait_for_kernel_buffer();
 
-// Stops all reporting in this process for good. Makes no system call.
-void turn_off();
+// The thread may be about to block, so what it has held back is sent if there is any room at all.
+void flush_before_blocking();
 
 }  // namespace stratrace::agent

@@ -84,6 +84,11 @@ void leave(wire::End end, FunctionId function) {
   emit(Kind::script_end, function, {wire::id(end)});
 }
 
+void change_lane(wire::LaneChange change, uint64_t key) {
+  emit(Kind::lane, wire::id(change), {key});
+  if (change == wire::LaneChange::switched) thread.lane = key;
+}
+
 void quietly(void (*work)(void*), void* argument) {
   if (!process.on) return work(argument);
   const Quiet quiet;
@@ -94,16 +99,18 @@ void quietly(void (*work)(void*), void* argument) {
 
 constinit std::atomic<wire::ScriptLine (*)()> locators[wire::id(wire::Layer::native)]{};
 
+void enter(FunctionId function) { append_header(wire::header(Kind::script_entry, function)); }
+
 // So that script frames can be placed among the native ones of a copied stack.
 void enter_with_stack_pointer(FunctionId function) {
   emit(Kind::script_entry, function, {sys::word(__builtin_frame_address(0))});
 }
 
 constinit wire::AgentApi api{
-    .enter = [](FunctionId function) { append_header(wire::header(Kind::script_entry, function)); },
+    .enter = enter,
     .leave = leave,
     .define = define,
-    .lane = [](wire::LaneChange change, uint64_t key) { emit(Kind::lane, wire::id(change), {key}); },
+    .lane = change_lane,
     .mark = [](wire::Mark mark, std::string_view text) { emit_text(Kind::mark, wire::id(mark), text); },
     .lost = [](wire::Loss loss, uint64_t count) { emit(Kind::lost, wire::id(loss), {count}); },
     .unseen =
@@ -112,7 +119,20 @@ constinit wire::AgentApi api{
     .on_stack = call_on_stack,
     .set_locator = [](wire::Layer layer,
                       wire::ScriptLine (*locate)()) { locators[wire::id(layer)] = locate; },
+    .open_frame =
+        [](uint32_t index, FunctionId function) {
+          emit(Kind::mark, wire::id(wire::Mark::open_frame), {index, function});
+        },
+    .session = &process.session,
 };
+
+const wire::AgentApi* configured_api() {
+  api.ruby = process.settings.ruby;
+  api.enter = process.settings.copy_stacks ? enter_with_stack_pointer : enter;
+  return &api;
+}
+
+constinit decltype(wire::Attachment::join_thread) joiners[wire::kMaxInterpreters]{};
 
 struct Adapter {
   std::atomic<bool> tried;
@@ -124,7 +144,7 @@ constinit Adapter adapters[wire::kMaxAdapters]{};
 
 void load(uint32_t number) {
   Adapter& adapter = adapters[number];
-  inject::Connection tracer(process.settings.rendezvous);
+  inject::Connection tracer = call_tracer();
   const inject::Answer answer =
       tracer.ask({.ask = wire::Ask::adapter, .words = {number}}, {}, {adapter.path, sizeof adapter.path - 1});
   if (!answer.ok)
@@ -145,6 +165,43 @@ void load(uint32_t number) {
 }
 
 }  // namespace
+
+bool attach_adapters(std::span<const wire::LoadedAdapter> loaded, inject::Connection& tracer) {
+  bool all_running = true;
+  for (size_t index = 0; index < loaded.size(); ++index) {
+    joiners[index] = nullptr;
+    const auto attach = reinterpret_cast<wire::AdapterAttach>(loaded[index].attach);
+    if (attach == nullptr) continue;
+    const auto [running, start, diversions, join] = attach(configured_api());
+    all_running &= running;
+    adapters[loaded[index].number].tried = true;
+    adapters[loaded[index].number].start = start;
+    joiners[index] = join;
+    if (!diversions.empty())
+      tracer.ask({.ask = wire::Ask::divert},
+                 {reinterpret_cast<const char*>(diversions.data()), diversions.size_bytes()});
+  }
+  return all_running;
+}
+
+void join_adapters() {
+  for (const auto join : joiners) {
+    if (join != nullptr) join();
+  }
+}
+
+void forget_script_functions() {
+  // Reading first leaves the pages that were never used untouched.
+  for (auto& ways : known_functions) {
+    for (std::atomic<uint64_t>& way : ways) {
+      if (way.load(std::memory_order_relaxed) != 0) way.store(0, std::memory_order_relaxed);
+    }
+  }
+  for (auto& locator : locators) locator = nullptr;
+  for (Adapter& adapter : adapters) {
+    if (adapter.tried.load() && adapter.tried.exchange(false)) adapter.start = nullptr;
+  }
+}
 
 void report_script_line() {
   for (const auto& locator : locators) {
@@ -169,13 +226,11 @@ void start_adapter(uint32_t number, void* first_argument) {
     uint32_t number;
     void* first_argument;
   } call{number, first_argument};
-  api.ruby = process.settings.ruby;
-  if (process.settings.copy_stacks) api.enter = enter_with_stack_pointer;
   quietly(
       [](void* argument) {
         const auto [number, first_argument] = *static_cast<Call*>(argument);
         if (!adapters[number].tried.exchange(true)) load(number);
-        if (const wire::AdapterStart start = adapters[number].start) start(&api, first_argument);
+        if (const wire::AdapterStart start = adapters[number].start) start(configured_api(), first_argument);
       },
       &call);
 }

@@ -65,11 +65,10 @@ void in_child(const Spawn& spawn) {
     thread.borrowed = false;
     --spawn_count;
     if (process.has_uprobes) {
-      inject::Connection(process.settings.rendezvous)
-          .ask({.ask = wire::Ask::inherit, .words = {process.settings.image}});
+      call_tracer().ask({.ask = wire::Ask::inherit, .words = {process.settings.image}});
     }
   }
-  claim_ring(spawn.fork_token);
+  if (tracer_listens()) claim_ring(spawn.fork_token);
   report_syscall_return(spawn.number, {}, 0);
   set_signal_mask(spawn.signal_mask);
 }
@@ -125,6 +124,7 @@ long exec_with_agent(long number, Registers::Arguments arguments) {
                                 reinterpret_cast<const char*>(arguments.words[at ? 1 : 0]),
                                 at ? static_cast<int>(arguments.words[4]) : 0};
   const size_t environment = at ? 3 : 2;
+  if (!tracer_listens()) return sys::for_program(number, arguments.words);
   if (is_debugged()) {
     emit_text(Kind::unseen, wire::id(wire::Unseen::debugged), {});
   } else {

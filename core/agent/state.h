@@ -16,6 +16,10 @@ struct Process {
   Writer* writers;                               // One for each slot. A fork leaves the child's zeroed.
   std::atomic<uint32_t>* script_ids;             // Shared with forked children, which share the names too.
   std::atomic<bool> on;
+  std::atomic<bool> must_leave;  // Its hooks are to come out once it is off.
+  std::atomic<uint32_t> writers_used;
+  std::atomic<uint32_t> session;  // See AgentApi.
+  long greeted_pid;               // Its own number for the process that `settings.pid` names.
   bool has_restartable_sequences;
   bool has_uprobes;
   bool foreign_pids;  // The process may be in a pid namespace other than the tracer's.
@@ -27,6 +31,7 @@ struct Thread {
   uint32_t quiet;  // Above 0 while the agent's own work is running.
   bool borrowed;   // A vfork child is running on this thread's memory.
   bool ringless;   // There was no ring to be had, and the tracer has been told.
+  uint64_t lane;   // The key of the lane that an adapter last switched to.
 };
 
 #pragma GCC visibility push(hidden)

@@ -9,6 +9,12 @@ void* memcpy(void* to, const void* from, size_t size) {
   return to;
 }
 
+void* memmove(void* to, const void* from, size_t size) {
+  if (to < from) return memcpy(to, from, size);
+  while (size-- != 0) static_cast<char*>(to)[size] = static_cast<const char*>(from)[size];
+  return to;
+}
+
 void* memset(void* to, int value, size_t size) {
   for (size_t i = 0; i < size; ++i) static_cast<char*>(to)[i] = static_cast<char>(value);
   return to;

@@ -31,12 +31,6 @@ bool enters_sandbox(long number, const Arguments& arguments) {
   return operation == PR_SET_SECCOMP && (second == SECCOMP_MODE_STRICT || third != 0);
 }
 
-void begin(long number, const Arguments& arguments, uint64_t stack_pointer) {
-  if (process.kernel_pressure->load(std::memory_order_relaxed) != 0) wait_for_kernel_buffer();
-  if (process.settings.script_lines) report_script_line();
-  if (process.settings.inline_syscalls) report_syscall_entry(number, arguments, stack_pointer);
-}
-
 // A signal handler may make a cancellable call of its own, which is told apart by its stack.
 __thread struct {
   const uint64_t* stack;
@@ -65,6 +59,14 @@ long perform(long number, const Arguments& arguments) {
 
 }  // namespace
 
+void begin_syscall(long number, const Arguments& arguments, uint64_t stack_pointer) {
+  if (process.kernel_pressure->load(std::memory_order_relaxed) != 0 && !process.settings.drop_when_full)
+    wait_for_kernel_buffer();
+  if (process.settings.script_lines) report_script_line();
+  if (process.settings.inline_syscalls) report_syscall_entry(number, arguments, stack_pointer);
+  if (process.settings.drop_when_full) flush_before_blocking();
+}
+
 void on_syscall(Registers& registers, uint64_t stack_pointer) {
   const long number = registers.value();
   const Arguments arguments = registers.syscall_arguments();
@@ -73,11 +75,14 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
   const bool spawns =
       number == SYS_clone || number == SYS_clone3 || number == SYS_fork || number == SYS_vfork;
   const bool in_place = spawns || number == SYS_rt_sigreturn;
+  if (process.settings.attached && !tracer_listens()) leave_if_due();
   if (!reporting()) {
-    return in_place ? registers.syscall_in_place()
-                    : registers.syscall_done(sys::for_program(number, arguments.words));
+    if (in_place) return registers.syscall_in_place();
+    registers.syscall_done(sys::for_program(number, arguments.words));
+    // Another tracer may have come meanwhile.
+    return report_syscall_return(number, arguments, registers.value());
   }
-  begin(number, arguments, stack_pointer);
+  begin_syscall(number, arguments, stack_pointer);
   if (spawns && before_spawn(number, arguments)) return registers.syscall_in_place_then_hook();
   if (number == SYS_rt_sigreturn)
     report_syscall_return(number, arguments, value_after_sigreturn(stack_pointer));
@@ -90,7 +95,8 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
 void before_cancellable(const Registers& registers, const uint64_t* stack) {
   if (!reporting()) return;
   cancellable = {stack, registers.cancellable_number()};
-  begin(cancellable.number, registers.cancellable_arguments(stack), reinterpret_cast<uint64_t>(stack));
+  begin_syscall(cancellable.number, registers.cancellable_arguments(stack),
+                reinterpret_cast<uint64_t>(stack));
 }
 
 void after_cancellable(const Registers& registers, const uint64_t* stack) {

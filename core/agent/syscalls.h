@@ -9,6 +9,8 @@
 namespace stratrace::agent {
 
 void on_syscall(Registers& registers, uint64_t stack_pointer);
+// All that comes before a call is made.
+void begin_syscall(long number, const Registers::Arguments& arguments, uint64_t stack_pointer);
 
 // From 2.41, glibc cancels a blocked thread only if it finds it at one `syscall` instruction. That one is
 // left in place, with a hook on each side.

@@ -4,6 +4,7 @@
 
 #include "cli/quantities.h"
 #include "exports/formats.h"
+#include "flight/flight_recorder.h"
 #include "recording/recording_file.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -25,7 +26,7 @@ CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string&
   return app.add_option_function<std::string>(name, take, help)->type_name(type);
 }
 
-void add_launching(CLI::App& app, session::Options& options) {
+void add_target(CLI::App& app, session::Options& options) {
   add_text(app, "--syscalls", "SOURCE", "Where system calls come from; by default, the kernel if it permits",
            [&](const std::string& source) {
              options.syscall_source =
@@ -38,6 +39,52 @@ void add_launching(CLI::App& app, session::Options& options) {
            });
   add_text(app, "--user", "NAME", "Launch the program as this user",
            [&](const std::string& name) { options.user = name; });
+  CLI::Option* pids =
+      add_repeatable(app, "-p", options.pids, "PID", "Attach to this running process, in place of a command")
+          ->check(CLI::PositiveNumber.description(""));
+  app.add_flag("--children", options.children, "Attach to its existing descendants too")->needs(pids);
+  app.add_option("--ready-fd", options.ready_descriptor, "Write a byte to this descriptor once attached")
+      ->type_name("N")
+      ->needs(pids);
+  add_text(app, "--on-full", "ACTION",
+           "When the tracer falls behind; by default, wait if launched and drop if attached",
+           [&](const std::string& action) { options.drop_when_full = action == "drop"; })
+      ->check(CLI::IsMember({"wait", "drop"}));
+}
+
+void add_recording(CLI::App& app, Arguments& arguments) {
+  const auto add_size = [&](const std::string& name, std::optional<uint64_t>& size, uint64_t smallest,
+                            const std::string& help) {
+    return add_text(app, name, "SIZE", help, [name, &size, smallest](const std::string& text) {
+      size = parse_size(name, text);
+      if (*size < smallest) throw Error(fmt::format("{} must be at least {}K", name, smallest >> 10), 2);
+    });
+  };
+  CLI::Option* limit = add_size("--max-size", arguments.max_size, recording::RecordingWriter::kSmallestLimit,
+                                "Stop recording at this size; the program runs on");
+  CLI::Option* last = add_size("--last", arguments.window, flight::FlightRecorder::kSmallestWindow,
+                               "Keep only the newest events, and write them at the end or on SIGUSR1")
+                          ->excludes(limit);
+  app.add_option_function<Strings>(
+         "--trigger",
+         [&](const Strings& triggers) {
+           for (const std::string& text : triggers) {
+             const size_t colon = text.rfind(':');
+             if (colon == 0 || colon == std::string::npos ||
+                 std::isalpha(static_cast<unsigned char>(text[colon + 1])) != 0)
+               throw Error(
+                   fmt::format("--trigger {}: expected NAME:DURATION, such as handle:250ms", printable(text)),
+                   2);
+             arguments.triggers.push_back(
+                 {text.substr(0, colon), parse_duration("--trigger", text.substr(colon + 1))});
+           }
+         },
+         "Write them also when a call of this function takes longer")
+      ->type_name("NAME:DURATION")
+      ->allow_extra_args(false)
+      ->needs(last);
+  app.add_flag("--no-strings", arguments.trace.no_strings,
+               "Keep paths, arguments and other text of the program's out");
 }
 
 void add_selection(CLI::App& app, session::Options& options) {
@@ -64,11 +111,14 @@ void add_selection(CLI::App& app, session::Options& options) {
   app.add_flag("--ruby-blocks", options.ruby.blocks, "Trace Ruby's blocks as well as its methods");
   app.add_flag("--ruby-operators", options.ruby.operators,
                "Trace the operators and attribute readers that Ruby runs inline");
+  app.add_flag("--ruby-c-methods", options.ruby.c_methods, "With -p, trace Ruby's C methods too");
+  app.add_flag("--ruby-yjit", options.ruby.under_yjit,
+               "With -p, trace Ruby's methods even though YJIT is on");
   app.add_option("--kernel-depth", options.kernel_depth,
                  "Trace kernel functions this many levels below each system call")
       ->type_name("N")
       ->check(CLI::Range(0U, 1000U).description(""));
-  add_launching(app, options);
+  add_target(app, options);
 }
 
 void add_truss(CLI::App& app, Arguments& arguments) {
@@ -100,15 +150,10 @@ void add_truss(CLI::App& app, Arguments& arguments) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("SYSCALL");
-  app.add_option_function<int>(
-         "-p", [&](int pid) { arguments.trace.pid = pid; },
-         "Trace this running process, in place of a command; needs root")
-      ->type_name("PID")
-      ->check(CLI::PositiveNumber.description(""));
   app.add_flag("--failed", truss.failed, "Show only calls that fail");
   add_text(app, "--output", "FILE", "Write here rather than to stderr",
            [&](const std::string& path) { arguments.output = path; });
-  add_launching(app, arguments.trace);
+  add_target(app, arguments.trace);
 }
 
 // The VIEW options that leave the tree balanced and its times whole.
@@ -218,24 +263,20 @@ std::optional<Arguments> parse(int count, char** words) {
     verb.add_option("FILE", arguments.input, "A recording")->type_name("")->required();
   };
 
-  CLI::App& run = add_verb("run", Verb::run, "Run COMMAND... and print its flow trace");
+  CLI::App& run = add_verb("run", Verb::run, "Run COMMAND..., or attach with -p, and print its flow trace");
   add_output(run, "Write the trace here rather than to stderr");
   add_selection(run, arguments.trace);
   add_view(run, arguments);
 
-  CLI::App& record = add_verb("record", Verb::record, "Run COMMAND... and save a recording");
+  CLI::App& record =
+      add_verb("record", Verb::record, "Run COMMAND..., or attach with -p, and save a recording");
   add_output(record, "The recording")->required();
   add_selection(record, arguments.trace);
-  add_text(record, "--max-size", "SIZE", "Stop recording at this size; the program runs on",
-           [&](const std::string& text) {
-             arguments.max_size = parse_size("--max-size", text);
-             constexpr uint64_t kSmallest = recording::RecordingWriter::kSmallestLimit;
-             if (*arguments.max_size < kSmallest)
-               throw Error(fmt::format("--max-size must be at least {}K", kSmallest >> 10), 2);
-           });
+  add_recording(record, arguments);
 
   CLI::App& truss =
-      add_verb("truss", Verb::truss, "Run COMMAND... and print its system calls, with dtruss's flags");
+      add_verb("truss", Verb::truss,
+               "Run COMMAND..., or attach with -p, and print its system calls, with dtruss's flags");
   add_truss(truss, arguments);
 
   CLI::App& show = add_verb("show", Verb::show, "Print the flow trace of a recording");
@@ -277,12 +318,9 @@ std::optional<Arguments> parse(int count, char** words) {
   }
   if (app.get_subcommands().empty())
     throw Error("nothing to do; try `stratrace run COMMAND`, or see `stratrace --help`", 2);
-  if (const session::Options& trace = arguments.trace;
-      trace.pid &&
-      (!trace.command.empty() || trace.user || trace.syscall_source == session::SyscallSource::in_process)) {
-    throw Error("-p goes with no command, --user or --syscalls inline", 2);
-  }
-  if (launches && arguments.trace.command.empty() && !arguments.trace.pid) {
+  if (!arguments.trace.pids.empty() && (!arguments.trace.command.empty() || arguments.trace.user))
+    throw Error("-p goes with no command, and no --user", 2);
+  if (launches && arguments.trace.command.empty() && arguments.trace.pids.empty()) {
     throw Error(
         fmt::format("no command to trace; put one after the options, as in `stratrace {} {}perl app.pl`",
                     first, first == "record" ? "-o FILE " : ""),

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/report_options.h"
+#include "flight/triggers.h"
 #include "session/options.h"
 #include "views/filter.h"
 #include "views/truss.h"
@@ -17,6 +18,8 @@ struct Arguments {
   Verb verb = Verb::run;
   session::Options trace;
   std::optional<uint64_t> max_size;
+  std::optional<uint64_t> window;  // Of the flight recorder.
+  std::vector<flight::Trigger> triggers;
 
   views::FilterOptions filter;
   bool startup = false;

@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "cli/reading.h"
+#include "flight/flight_recorder.h"
 #include "session/session.h"
 #include "stitch/stitcher.h"
 #include "support/text.h"
@@ -70,6 +71,24 @@ int exit_like(int wait_status) {
   return WEXITSTATUS(wait_status);
 }
 
+int record_newest(const Arguments& arguments, session::Session& session) {
+  const std::string& path = *arguments.output;
+  if (std::filesystem::exists(path) &&
+      !std::filesystem::is_regular_file(std::filesystem::symlink_status(path)))
+    throw Error(fmt::format("-o {} is not a regular file, which --last needs", path), 2);
+  // A file that cannot be written must not come to light only when it is needed.
+  open_output(arguments, -1);
+  std::filesystem::remove(path);
+  flight::FlightRecorder recorder(path, *arguments.window, arguments.triggers, say);
+  return exit_like(
+      session.run({.blocks = recorder,
+                   .column_size = recorder.column_size(),
+                   .live = false,
+                   .close = [&] { recorder.close(); },
+                   .say = say,
+                   .flushed = [&](uint64_t time, bool asked) { recorder.flushed(time, asked); }}));
+}
+
 }  // namespace
 
 File open_output(const Arguments& arguments, int standard_stream) {
@@ -119,6 +138,7 @@ int run(const Arguments& arguments) {
 
 int record(const Arguments& arguments) {
   session::Session session(arguments.trace);
+  if (arguments.window) return record_newest(arguments, session);
   recording::RecordingWriter writer(open_output(arguments, -1), arguments.max_size);
   return exit_like(session.run({writer, writer.column_size(), false, [&] { writer.close(); }, say}));
 }
@@ -129,6 +149,7 @@ int truss(const Arguments& arguments) {
   options.native_layer = false;
   options.kernel_layer = wanted.on_cpu;
   options.script_lines = true;
+  options.agent_is_optional = true;
   options.detail = {true, wanted.stacks, wanted.only};
   session::Session session(options);
   views::Truss view(open_output(arguments, STDERR_FILENO), wanted);

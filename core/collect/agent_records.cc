@@ -56,7 +56,12 @@ class Collector::RingHandler {
         note_unseen(collector_.notes_, static_cast<wire::Unseen>(id), std::string(bytes));
         return true;
       case Kind::lost:
-        collector_.put_loss(thread_, static_cast<wire::Loss>(id), first_word, time_);
+        if (const auto cause = static_cast<wire::Loss>(id);
+            cause == wire::Loss::ring_full || cause == wire::Loss::ring_overrun) {
+          collector_.report_drops(thread_, cause, first_word, time_);
+        } else {
+          collector_.put_loss(thread_, cause, first_word, time_);
+        }
         return true;
       case Kind::native_entry:
       case Kind::native_point:

@@ -1,6 +1,7 @@
 // The collector's rounds, and its record of threads and processes.
 #include "collect/collector.h"
 
+#include "collect/no_strings.h"
 #include "collect/unseen.h"
 
 namespace stratrace::collect {
@@ -15,21 +16,46 @@ constexpr int64_t kPublishingDelay = 200'000;
 
 }  // namespace
 
-Collector::Collector(const Sources& sources, recording::BlockEncoder& out, Notes& notes, uint32_t first_pid,
-                     std::function<void(uint32_t)> on_process)
+Collector::Collector(const Sources& sources, recording::BlockEncoder& out, Notes& notes,
+                     std::optional<uint32_t> first_pid, std::function<void(uint32_t)> on_process)
     : sources_(sources),
       out_(out),
       notes_(notes),
       on_process_(std::move(on_process)),
-      slots_(wire::kSlotCount) {
-  processes_[first_pid];
-  Thread& first = start_thread(first_pid, first_pid, 0, 0);
+      slots_(wire::kSlotCount),
+      expecting_(!first_pid) {
+  if (!first_pid) return;
+  processes_[*first_pid];
+  Thread& first = start_thread(*first_pid, *first_pid, 0, 0);
   first.task = FIRST_TASK;
-  // A process that is running already has no agent to name its image.
-  if (const uint64_t image = 0; sources_.kernel != nullptr && sources_.kernel->wanted().running_threads)
-    put(first, Kind::image, 0, 0, {&image, 1});
   if (sources_.graph != nullptr) first.global_id = sources_.graph->first_thread();
   tasks_[first.task] = &first;
+}
+
+void Collector::add_process(Newcomer newcomer) {
+  const std::scoped_lock lock(inbox_mutex_);
+  newcomers_.push_back(std::move(newcomer));
+}
+
+void Collector::expect_no_more() {
+  const std::scoped_lock lock(inbox_mutex_);
+  expecting_ = false;
+  sources_.arena.ring_doorbell();
+}
+
+void Collector::admit_newcomers() {
+  std::unique_lock lock(inbox_mutex_);
+  const std::vector<Newcomer> newcomers = std::exchange(newcomers_, {});
+  complete_ = !expecting_;
+  lock.unlock();
+  for (const auto& [pid, task, arguments, image] : newcomers) {
+    Thread& thread = start_thread(pid, pid, 0, 0);
+    thread.task = task;
+    thread.global_id = pid;
+    if (task != 0) tasks_[task] = &thread;
+    if (image) put(thread, Kind::image, 0, 0, {&*image, 1});
+    put(thread, Kind::mark, wire::id(wire::Mark::attached), 0, {}, arguments);
+  }
 }
 
 void Collector::process_exited(uint32_t pid) {
@@ -54,11 +80,16 @@ bool Collector::round(bool tick) {
   const int64_t now = sources_.clock.synchronise();
   const uint64_t last_serial = arena->serials;
   const uint32_t used = std::min<uint32_t>(arena->slots_used, wire::kSlotCount);
-  for (uint32_t slot = 0; slot < used; ++slot) slots_[slot].head = arena->slots[slot].head;
+  for (uint32_t slot = 0; slot < used; ++slot) {
+    slots_[slot].dropped = arena->slots[slot].dropped;
+    slots_[slot].head = arena->slots[slot].head;
+  }
 
+  // Newcomers and ftrace are read after the end is noted, so that they have all that preceded the events to
+  // be taken.
+  const uint64_t end = sources_.kernel != nullptr ? sources_.kernel->end() : 0;
+  admit_newcomers();
   if (sources_.kernel != nullptr) {
-    // ftrace is read after the end is noted, so that it has all that preceded the events to be taken.
-    const uint64_t end = sources_.kernel->end();
     if (sources_.graph != nullptr) read_function_graph();
     sources_.kernel->drain(end, [this](const kernel_event& event) { take_kernel_event(event); });
     if (sources_.graph != nullptr) finish_kernel_calls(now - kPublishingDelay);
@@ -75,6 +106,7 @@ bool Collector::round(bool tick) {
     if (thread->ring->is_ahead(slots_[slot].head) || !thread->ring->is_ahead(thread->ring->head())) {
       read_ring(*thread, slots_[slot].head);
     }
+    report_drops(*thread, wire::Loss::ring_full, slots_[slot].dropped, 0);
     thread->ring->release();
   }
   for (const uint32_t pid : exited) end_process(pid);
@@ -84,8 +116,9 @@ bool Collector::round(bool tick) {
     out_.select(0);
     out_.put(Kind::module, 0, now, words, bytes);
   }
+  settled_ = std::max(settled_, now - kPublishingDelay);
   if (tick || newest_ > watermark_) {
-    watermark_ = std::max(watermark_, now - kPublishingDelay);
+    watermark_ = settled_;
     out_.put(Kind::watermark, tick ? 1 : 0, watermark_);
   }
   return collected_;
@@ -101,12 +134,21 @@ void Collector::put(Thread& thread, Kind kind, uint32_t id, int64_t time, std::s
   newest_ = std::max(newest_, advance(thread, time));
   collected_ = true;
   out_.select(thread.number);
+  if (sources_.no_strings && !bytes.empty()) [[unlikely]]
+    bytes = without_strings(kind, id, bytes, stripped_);
   out_.put(kind, id, thread.time, words, bytes);
 }
 
 void Collector::put_loss(Thread& thread, wire::Loss cause, uint64_t count, int64_t time) {
   losses_[cause] += count;
   put(thread, Kind::lost, wire::id(cause), time, {&count, 1});
+}
+
+// Both the slot and the ring give the thread's total so far.
+void Collector::report_drops(Thread& thread, wire::Loss cause, uint64_t total, int64_t time) {
+  if (total <= thread.dropped && cause == wire::Loss::ring_full) return;
+  put_loss(thread, cause, total - std::min(total, thread.dropped), time);
+  thread.dropped = std::max(thread.dropped, total);
 }
 
 void Collector::know_process(uint32_t pid) {
@@ -193,6 +235,8 @@ void Collector::detach_ring(Thread& thread) {
   thread.ring.reset();
   slots_[thread.slot] = {};
   wire::Slot& shared = sources_.arena->slots[thread.slot];
+  report_drops(thread, wire::Loss::ring_full, shared.dropped.exchange(0) + shared.held.exchange(0), 0);
+  thread.dropped = 0;
   shared.head = 0;
   shared.tail = 0;
   shared.state = SlotState::free;

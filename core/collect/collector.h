@@ -33,19 +33,33 @@ class Collector {
     kernel::FunctionGraph* graph;  // May be null.
     Clock& clock;
     const probes::FunctionTable& functions;
+    bool no_strings = false;
   };
 
-  // `on_process` hears of each process of the tree but the first, and must see to process_exited().
-  Collector(const Sources& sources, recording::BlockEncoder& out, Notes& notes, uint32_t first_pid,
-            std::function<void(uint32_t pid)> on_process);
+  // A process that was running already.
+  struct Newcomer {
+    uint32_t pid;
+    uint32_t task;  // The kernel programs' number for it, or 0.
+    std::string arguments;
+    std::optional<uint64_t> image;  // If it has no agent to name one.
+  };
 
-  // These two may be called from any thread.
+  // `on_process` hears of each process of the tree but the first, and must see to process_exited(). With no
+  // `first_pid`, processes are added until expect_no_more().
+  Collector(const Sources& sources, recording::BlockEncoder& out, Notes& notes,
+            std::optional<uint32_t> first_pid, std::function<void(uint32_t pid)> on_process);
+
+  // These four may be called from any thread. A process must be added before its first event.
+  void add_process(Newcomer newcomer);
+  void expect_no_more();
   void process_exited(uint32_t pid);
   void add_module(ModuleWords words, std::string bytes);
 
   // Returns whether anything was collected. With `tick`, even an idle round ends with a watermark.
   bool round(bool tick);
-  [[nodiscard]] bool tree_has_exited() const { return processes_.empty(); }
+  [[nodiscard]] bool tree_has_exited() const { return processes_.empty() && complete_; }
+  // No record that is still to come is earlier than this, but for one that was slow to be published.
+  [[nodiscard]] uint64_t settled_time() const { return settled_; }
   // Adds the notes on losses.
   void sum_up();
 
@@ -60,12 +74,14 @@ class Collector {
     int64_t time = 0;        // Of its last record.
     uint32_t global_id = 0;  // In the first pid namespace.
     bool in_syscall = false;
+    uint64_t dropped = 0;  // As many of its slot's as have been reported.
     KernelCalls kernel_calls;
     // The loader's opening of the agent is not the program's doing.
     enum class AgentLoad : uint8_t { past, ahead, under_way } agent_load = AgentLoad::past;
   };
   struct SlotView {
-    uint64_t head = 0;  // At the start of the round.
+    uint64_t head = 0;     // At the start of the round.
+    uint64_t dropped = 0;  // Just before that.
     Thread* owner = nullptr;
   };
   class RingHandler;
@@ -76,6 +92,8 @@ class Collector {
   void know_process(uint32_t pid);
   Thread* find_thread(uint32_t pid, uint32_t tid);
 
+  void admit_newcomers();
+  void report_drops(Thread& thread, wire::Loss cause, uint64_t total, int64_t time);
   void adopt_new_slots(uint64_t last_serial);
   void adopt(uint32_t slot);
   void attach_ring(Thread& thread, uint32_t slot);
@@ -113,16 +131,21 @@ class Collector {
   std::vector<uint8_t> native_defined_;
   std::map<wire::Loss, uint64_t> losses_;
   std::string captures_;
+  std::string stripped_;
   std::unordered_map<uint64_t, KernelFunction> kernel_functions_;              // By address.
   std::unordered_map<uint32_t, std::deque<kernel::GraphEvent>> graph_queues_;  // By global id.
   uint64_t graph_dropped_ = 0;
   uint32_t last_thread_ = 0;
   int64_t watermark_ = 0;
+  int64_t settled_ = 0;
   int64_t newest_ = 0;
   int64_t ceiling_ = 0;  // No record can be later than this.
   bool collected_ = false;
+  bool complete_ = false;
 
   std::mutex inbox_mutex_;
+  std::vector<Newcomer> newcomers_;
+  bool expecting_;
   std::vector<uint32_t> exited_;
   std::vector<std::pair<ModuleWords, std::string>> modules_;
 };

@@ -69,10 +69,12 @@ void Collector::take_kernel_event(const kernel_event& event) {
       thread.agent_load = Thread::AgentLoad::past;
       if (words[0] < wire::kSlotCount && slots_[words[0]].owner == nullptr) attach_ring(thread, words[0]);
       break;
+    case KERNEL_FOUND_THREAD:
     case KERNEL_FORK: {
       const uint64_t token = words[1] == thread.pid ? 0 : kKernelToken | words[0];
       if (token != 0) put(thread, Kind::fork, 0, time, {&token, 1});
-      if (sources_.kernel->wanted().waits) mark(wire::Mark::child, words.subspan(1, 2));
+      if (sources_.kernel->wanted().waits && event.type == KERNEL_FORK)
+        mark(wire::Mark::child, words.subspan(1, 2));
       // Strictly later, so that the reader meets the fork first.
       Thread& child = start_thread(words[1], words[2], token, std::max({time, thread.time, watermark_}) + 1);
       child.task = words[0];

@@ -39,6 +39,12 @@ const char* cause_of(wire::Loss cause) {
       return "the kernel's buffer filled, and code that does not go through libc cannot be made to wait; use "
              "`record`, or a faster output";
     case ftrace_buffer_full: return "ftrace's buffer filled; lower --kernel-depth, or use `record`";
+    case ring_full:
+      return "the tracer fell behind, and the program was not made to wait; use `record`, trace less, or "
+             "pass --on-full wait";
+    case ring_overrun:
+      return "the tracer fell so far behind that open frames were lost too; use `record`, or pass --on-full "
+             "wait";
     case no_stub: return "the probed functions are called from more than 65,535 places; narrow --native";
     case script_too_deep: return "the recursion was too deep for the thread's C stack; raise the stack size";
     default: return "the program wrote over the tracer's shared memory, so the count is an estimate";

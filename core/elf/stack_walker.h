@@ -15,6 +15,10 @@ struct Dwfl;
 
 namespace stratrace::elf {
 
+// The interpreters' functions in which script functions run.
+inline constexpr std::string_view kRunLoops[] = {"Perl_runops_standard", "_PyEval_EvalFrameDefault",
+                                                 "rb_vm_exec"};
+
 class StackWalker {
  public:
   struct Frame {

@@ -18,16 +18,30 @@ long uninterrupted(long number, Arguments... arguments) {
   return result;
 }
 
-}  // namespace
-
-Connection::Connection(const wire::Rendezvous& rendezvous)
-    : socket_(sys::own(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)) {
+// Calls connect or bind.
+bool use_address(long call, const sys::Descriptor& socket, const wire::Rendezvous& rendezvous) {
   sockaddr_un address{AF_UNIX, {}};
   const size_t length = std::strlen(rendezvous.name);
   std::memcpy(address.sun_path + 1, rendezvous.name, length);
-  const bool joined = socket_ &&
-                      uninterrupted(SYS_connect, socket_.get(), &address,
-                                    offsetof(sockaddr_un, sun_path) + 1 + length) == 0 &&
+  return uninterrupted(call, socket.get(), &address, offsetof(sockaddr_un, sun_path) + 1 + length) == 0;
+}
+
+}  // namespace
+
+sys::Descriptor listen_at(const wire::Rendezvous& rendezvous) {
+  sys::Descriptor socket(sys::own(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const bool listening =
+      use_address(SYS_bind, socket, rendezvous) && sys::own(SYS_listen, socket.get(), SOMAXCONN) == 0;
+  return listening ? std::move(socket) : sys::Descriptor();
+}
+
+Connection::Connection(const wire::Rendezvous& rendezvous, bool impatient)
+    : socket_(sys::own(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)) {
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
+    const timeval limit{1, 0};
+    if (impatient) sys::own(SYS_setsockopt, socket_.get(), SOL_SOCKET, option, &limit, sizeof limit);
+  }
+  const bool joined = use_address(SYS_connect, socket_, rendezvous) &&
                       ask({.ask = wire::Ask::join, .words = {rendezvous.token[0], rendezvous.token[1]}}).ok;
   if (!joined) socket_ = {};
 }
@@ -52,6 +66,7 @@ Answer Connection::ask(const wire::Request& request, std::string_view payload, s
               (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) == 0 &&
               answer.reply.version == wire::kProtocolVersion;
   if (answer.ok) answer.payload_size = size - sizeof answer.reply;
+  if (size == -EAGAIN) socket_ = {};  // A late reply would be taken for the next one.
   return answer;
 }
 

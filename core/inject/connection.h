@@ -17,10 +17,14 @@ struct Answer {
   bool ok = false;
 };
 
+// Makes the tracer's socket, in the caller's network namespace.
+sys::Descriptor listen_at(const wire::Rendezvous& rendezvous);
+
 class Connection {
  public:
-  // Connects and joins. False if the tracer is gone or out of reach.
-  explicit Connection(const wire::Rendezvous& rendezvous);
+  // Connects and joins. False if the tracer is gone or out of reach. With `impatient`, a tracer that takes a
+  // second over anything counts as gone.
+  explicit Connection(const wire::Rendezvous& rendezvous, bool impatient = false);
   // Takes over a connection that the previous image joined.
   explicit Connection(sys::Descriptor socket) : socket_(std::move(socket)) {}
 

@@ -165,7 +165,7 @@ bool Injection::connect(const wire::Rendezvous& rendezvous) {
 
 sys::Descriptor take_injection(char** environment) {
   size_t count = 0;
-  while (environment[count] != nullptr) ++count;
+  while (environment != nullptr && environment[count] != nullptr) ++count;
   if (count < 2 || !std::string_view(environment[count - 1]).starts_with(wire::kAgentVariable)) return {};
   const char* numbers = environment[count - 1] + sizeof wire::kAgentVariable - 1;
   sys::Descriptor socket(take_number(numbers));

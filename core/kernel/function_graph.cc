@@ -1,5 +1,6 @@
 #include "kernel/function_graph.h"
 
+#include <fmt/format.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
@@ -32,17 +33,19 @@ T field(const void* event, int offset) {
 void FunctionGraph::Closer::operator()(tracefs_cpu* reader) const { tracefs_cpu_close(reader); }
 void FunctionGraph::Closer::operator()(kbuffer* page) const { kbuffer_free(page); }
 
-FunctionGraph::FunctionGraph(uint32_t first_thread, uint32_t depth)
-    : first_thread_(first_thread),
+FunctionGraph::FunctionGraph(const std::vector<uint32_t>& threads, uint32_t depth)
+    : first_thread_(threads.empty() ? 0 : threads.front()),
       depth_(depth),
       entry_(layout_of("funcgraph_entry")),
       exit_(layout_of("funcgraph_exit")),
       page_(kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE)) {
+  if (threads.empty())
+    throw Error("the process has exited");  // ftrace would take an empty list for every process.
   const int processors = get_nprocs_conf();
   claim_.set("buffer_size_kb", std::to_string(std::clamp(65536 / processors, 2048, 16384)));
   claim_.set("trace_clock", "mono");
   claim_.set("options/function-fork", "1");
-  claim_.set("set_ftrace_pid", std::to_string(first_thread));
+  claim_.set("set_ftrace_pid", fmt::format("{}", fmt::join(threads, " ")));
   // An instance has no limit of its own. The system call's dispatcher takes up to two levels.
   if (claim_.instance() == nullptr) claim_.set("max_graph_depth", std::to_string(depth + 2));
   claim_.set("tracing_on", "1");

@@ -21,8 +21,8 @@ struct GraphEvent {
 
 class FunctionGraph {
  public:
-  // Follows that thread and its descendants. Throws Error if the kernel refuses.
-  FunctionGraph(uint32_t first_thread, uint32_t depth);
+  // Follows those threads and their descendants. Throws Error if the kernel refuses.
+  FunctionGraph(const std::vector<uint32_t>& threads, uint32_t depth);
 
   [[nodiscard]] uint32_t first_thread() const { return first_thread_; }
   [[nodiscard]] uint32_t depth() const { return depth_; }

@@ -67,6 +67,7 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
     refused(errno);
 
   if (wanted.waits) watch_major_faults();
+  if (wanted.running_threads) namespace_level_ = run(all.own_namespace_level, 0).value_or(0);
 
   // The kernel maps the data twice over, so that no event wraps.
   const int events = bpf_map__fd(programs_->maps.events);
@@ -103,10 +104,15 @@ KernelSource::~KernelSource() = default;
 void KernelSource::follow(int pidfd) {
   traced_task first{};
   first.task = FIRST_TASK;
-  if (wanted_.running_threads)
-    first.namespace_level = 1 + run(programs_->progs.own_namespace_level, 0).value_or(0);
   if (bpf_map_update_elem(bpf_map__fd(programs_->maps.tasks), &pidfd, &first, BPF_NOEXIST) != 0)
     refused(errno);
+}
+
+void KernelSource::follow_running(int pidfd, uint32_t task) {
+  traced_task state{};
+  state.task = task;
+  state.namespace_level = 1 + namespace_level_;
+  bpf_map_update_elem(bpf_map__fd(programs_->maps.tasks), &pidfd, &state, BPF_NOEXIST);
 }
 
 void KernelSource::detach() {
@@ -114,10 +120,10 @@ void KernelSource::detach() {
   fault_counters_.clear();
 }
 
-uint32_t KernelSource::global_id(int pidfd) const {
+traced_task KernelSource::state_of(int pidfd) const {
   traced_task state{};
   bpf_map_lookup_elem(bpf_map__fd(programs_->maps.tasks), &pidfd, &state);
-  return state.global_id;
+  return state;
 }
 
 std::string KernelSource::name_of(uint64_t address) const {

@@ -21,7 +21,7 @@ class KernelSource {
     bool waits;
     bool uprobes;
     bool often_drained;    // Make agents wait early, for the sake of another buffer that fills faster.
-    bool running_threads;  // The first process is running already, and may have threads.
+    bool running_threads;  // The processes are running already, and may have threads.
   };
 
   // Throws Error, with the cause and the cure, if the kernel refuses.
@@ -30,15 +30,20 @@ class KernelSource {
   KernelSource& operator=(const KernelSource&) = delete;
   ~KernelSource();
 
-  // Traces this process, as FIRST_TASK, and its descendants from now on. One that is not running
-  // already is traced from its next exec.
+  // Traces this process, as FIRST_TASK, from its next exec, and its descendants.
   void follow(int pidfd);
+  // The same from now on, under a number from new_task(). It does nothing if the process has exited.
+  void follow_running(int pidfd, uint32_t task);
+  uint32_t new_task() { return next_task_--; }
+  [[nodiscard]] bool follows(int pidfd) const { return state_of(pidfd).task != 0; }
+  // Known only if `running_threads` was wanted.
+  [[nodiscard]] bool in_first_pid_namespace() const { return namespace_level_ == 0; }
   void detach();
   [[nodiscard]] const Wanted& wanted() const { return wanted_; }
   [[nodiscard]] bool sees_major_faults() const { return !fault_counters_.empty(); }
 
   // That process's id in the first pid namespace; 0 until it has made a system call.
-  [[nodiscard]] uint32_t global_id(int pidfd) const;
+  [[nodiscard]] uint32_t global_id(int pidfd) const { return state_of(pidfd).global_id; }
   // The name of the kernel function at an address.
   [[nodiscard]] std::string name_of(uint64_t address) const;
 
@@ -78,8 +83,11 @@ class KernelSource {
   };
 
   void watch_major_faults();
+  [[nodiscard]] traced_task state_of(int pidfd) const;
 
   Wanted wanted_;
+  uint32_t namespace_level_ = 0;
+  uint32_t next_task_ = ~uint32_t{0};  // The kernel programs count upwards.
   std::unique_ptr<tracepoints_bpf, Destroyer> programs_;
   std::vector<std::shared_ptr<void>> fault_counters_;
   SharedMapping consumer_;

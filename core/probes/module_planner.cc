@@ -88,17 +88,28 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   return *code_;
 }
 
-const Plan& ModulePlanner::plan(const std::vector<Candidate>& resolved,
-                                const std::set<uint64_t>& untouchable) {
+ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) {
   std::vector<uint64_t> addresses;
-  addresses.reserve(resolved.size());
-  for (const Candidate& ifunc : resolved) addresses.push_back(ifunc.address);
-  const auto [entry, added] = plans_.try_emplace({std::move(addresses), untouchable});
-  if (added) entry->second = make_plan(resolved, untouchable);
+  addresses.reserve(particulars.resolved.size());
+  for (const Candidate& ifunc : particulars.resolved) addresses.push_back(ifunc.address);
+  return {std::move(addresses), particulars.untouchable, particulars.diverted};
+}
+
+const Plan& ModulePlanner::plan(const Particulars& particulars) {
+  const auto [entry, added] = plans_.try_emplace(key_of(particulars));
+  if (added) entry->second = make_plan(particulars);
   return entry->second;
 }
 
-Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, std::set<uint64_t> untouchable) {
+bool ModulePlanner::is_quick(const Particulars& particulars) const {
+  constexpr size_t kFewFunctions = 64;
+  return plans_.contains(key_of(particulars)) ||
+         (!plans_.empty() && !is_runtime_ && functions_.size() + particulars.resolved.size() < kFewFunctions);
+}
+
+Plan ModulePlanner::make_plan(Particulars particulars) {
+  const std::vector<Candidate>& resolved = particulars.resolved;
+  std::set<uint64_t>& untouchable = particulars.untouchable;
   std::vector<const Candidate*> candidates;
   for (const auto* list : {&std::as_const(functions_), &resolved}) {
     for (const Candidate& candidate : *list) candidates.push_back(&candidate);
@@ -110,6 +121,8 @@ Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, std::set<u
   if (adapter_) services[interpreter_->start_function].push_back(Action::hook(Hook::interpreter, *adapter_));
   if (adapter_ && interpreter_->run_function)
     services[*interpreter_->run_function].push_back(Action::hook(Hook::script_start));
+  for (uint32_t index = 0; index < particulars.diverted.size(); ++index)
+    services[particulars.diverted[index]].push_back({Action::Type::divert, index});
   if (candidates.empty() && services.empty() && !syscalls && !is_runtime_) return {};
   if (file_->has_text_relocations() || file_->has_section(".gopclntab")) {
     goals_.notes.add(file_->has_text_relocations()
@@ -136,7 +149,7 @@ Plan ModulePlanner::make_plan(const std::vector<Candidate>& resolved, std::set<u
       if ((*first)->wanted) add_probe({first, last}, unpatchable, actions);
       first = last;
     }
-    auto set = std::make_unique<patcher::PatchSet>(map, std::move(actions), untouchable);
+    auto set = std::make_unique<patcher::PatchSet>(map, std::move(actions), untouchable, goals_.live);
     const size_t known = unpatchable.size();
     for (const auto& [address, list] : set->refused()) {
       if (list.size() == 1 && list[0].type == Action::Type::ret) unpatchable.insert(address);

@@ -17,6 +17,7 @@ struct Goals {
   Adapters* adapters;  // Null if the script layer is off.
   bool inline_syscalls;
   Notes& notes;
+  bool live = false;  // The patches go in and come out while the code is in use.
 };
 
 // One name for the code at an address.
@@ -48,7 +49,7 @@ class ModulePlanner {
   [[nodiscard]] const elf::ElfFile& file() const { return *file_; }
   [[nodiscard]] const std::string& name() const { return names_.front(); }
   [[nodiscard]] const std::optional<Interpreter>& interpreter() const { return interpreter_; }
-  [[nodiscard]] bool has_adapter() const { return adapter_.has_value(); }
+  [[nodiscard]] std::optional<uint32_t> adapter() const { return adapter_; }
 
   // Does the part of planning an interpreter that depends on nothing but its file.
   void prepare() {
@@ -58,13 +59,26 @@ class ModulePlanner {
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 
-  // `resolved` are the IFUNCs, of any module, whose code is in this one.
-  const Plan& plan(const std::vector<Candidate>& resolved, const std::set<uint64_t>& untouchable);
+  // What one process has to say about its copy of the module.
+  struct Particulars {
+    std::vector<Candidate> resolved;  // The IFUNCs, of any module, whose code is in this one.
+    std::set<uint64_t> untouchable;
+    std::vector<uint64_t> diverted;  // See wire::Diversion.
+  };
+  const Plan& plan(const Particulars& particulars);
+  // Makes the plan that a process is likely to need, unless only the process can say what that is.
+  void guess_plan() {
+    if (ifuncs_.empty() || !goals_.selection.has_globs()) plan({});
+  }
+  // Whether plan() will return within a millisecond or two.
+  [[nodiscard]] bool is_quick(const Particulars& particulars) const;
 
  private:
   void choose_functions();
   patcher::CodeMap& code(const std::vector<Candidate>& resolved);
-  Plan make_plan(const std::vector<Candidate>& resolved, std::set<uint64_t> untouchable);
+  using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>>;
+  static Key key_of(const Particulars& particulars);
+  Plan make_plan(Particulars particulars);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);
   std::vector<Leftover> leftovers_of(const patcher::Actions& refused,
@@ -81,7 +95,7 @@ class ModulePlanner {
   std::vector<Candidate> ifuncs_;
   std::optional<patcher::CodeMap> code_;
   // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
-  std::map<std::pair<std::vector<uint64_t>, std::set<uint64_t>>, Plan> plans_;
+  std::map<Key, Plan> plans_;
 };
 
 }  // namespace stratrace::probes

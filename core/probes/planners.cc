@@ -29,6 +29,13 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
   return planner;
 }
 
+std::shared_ptr<ModulePlanner> Planners::for_module(const File& file, std::string_view name,
+                                                    std::string_view path, std::string_view program) {
+  ModuleNames names{std::string(base_name(name.empty() ? path : name)), std::string(base_name(path))};
+  if (name.empty()) names.emplace_back(program);
+  return for_file(file, names);
+}
+
 std::shared_ptr<ModulePlanner> Planners::for_vdso() {
   if (!vdso_)
     vdso_ = std::make_shared<ModulePlanner>(std::make_unique<elf::ElfFile>(elf::copy_of_own_vdso()),
@@ -40,11 +47,9 @@ void Planners::prepare(const std::string& program, const std::string& its_name) 
   // A glob would count as matched even if the program never loaded this libc.
   Dl_info libc{};
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
-  const std::string name(base_name(libc.dli_fname));
-  for_file(File::open_for_reading(libc.dli_fname), {name, name})->plan({}, {});
+  for_module(File::open_for_reading(libc.dli_fname), libc.dli_fname, libc.dli_fname, "")->guess_plan();
   const std::filesystem::path real = std::filesystem::canonical(program);
-  const auto planner =
-      for_file(File::open_for_reading(program), {real.filename(), real.filename(), its_name});
+  const auto planner = for_module(File::open_for_reading(program), "", real.native(), its_name);
   planner->prepare();
 
   // An interpreter may be in a library, which is linked first. A wrong guess at its place only costs time.
@@ -55,8 +60,7 @@ void Planners::prepare(const std::string& program, const std::string& its_name) 
     std::error_code missing;
     const std::filesystem::path library = std::filesystem::canonical(folder / needed.front(), missing);
     if (!missing)
-      return for_file(File::open_for_reading(library), {std::string(needed.front()), library.filename()})
-          ->prepare();
+      return for_module(File::open_for_reading(library), needed.front(), library.native(), "")->prepare();
   }
 }
 

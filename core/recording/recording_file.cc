@@ -1,7 +1,5 @@
 #include "recording/recording_file.h"
 
-#include <zstd.h>
-
 #include <algorithm>
 
 namespace stratrace::recording {
@@ -10,44 +8,30 @@ namespace {
 // As with PNG, the first and last bytes give away a transfer in text mode.
 constexpr std::string_view kSignature = "\x89Stratrace\r\n";
 constexpr size_t kFileHeaderSize = kSignature.size() + sizeof kFormatVersion;
-constexpr size_t kMaxBlockSize = kColumnCount * ZSTD_COMPRESSBOUND(kMaxColumnSize);
 constexpr uint64_t kRoomForNotes = 2048;
 
 using BlockSize = uint32_t;
 
 }  // namespace
 
-void RecordingWriter::Freer::operator()(ZSTD_CCtx* context) const { ZSTD_freeCCtx(context); }
-
 RecordingWriter::RecordingWriter(File file, std::optional<uint64_t> max_size)
     : file_(std::move(file)),
       max_size_(max_size.value_or(~uint64_t{0})),
-      room_(max_size_ - kFileHeaderSize - sizeof(BlockSize)),
-      compressor_(ZSTD_createCCtx()) {
-  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, 1);
-  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_checksumFlag, 1);
+      room_(max_size_ - kFileHeaderSize - sizeof(BlockSize)) {
   file_.write(std::string(kSignature).append(bytes_of(kFormatVersion)));
 }
 
 size_t RecordingWriter::column_size() const { return std::min<uint64_t>(max_size_ / 16, 128 << 10); }
 
-void RecordingWriter::take(const Block& block) {
-  size_t size = sizeof(BlockSize);
-  for (const std::string_view column : block) {
-    buffer_.resize(std::max(buffer_.size(), size + ZSTD_compressBound(column.size())));
-    const size_t result = ZSTD_compress2(compressor_.get(), &buffer_[size], buffer_.size() - size,
-                                         column.data(), column.size());
-    if (ZSTD_isError(result) != 0) throw Error(fmt::format("cannot compress: {}", ZSTD_getErrorName(result)));
-    size += result;
-  }
+void RecordingWriter::take_packed(std::string_view frames) {
+  const size_t size = sizeof(BlockSize) + frames.size();
   if (!limit_reached_ && size + kRoomForNotes > room_) {
     limit_reached_ = true;
     throw SizeLimitReached();
   }
   if (size > room_) return;
   room_ -= size;
-  buffer_.replace(0, sizeof(BlockSize), bytes_of(static_cast<BlockSize>(size - sizeof(BlockSize))));
-  file_.write({buffer_.data(), size});
+  file_.write(buffer_.assign(bytes_of(static_cast<BlockSize>(frames.size()))).append(frames));
 }
 
 void RecordingWriter::close() { file_.write(bytes_of(BlockSize{0})); }
@@ -69,29 +53,17 @@ RecordingReader::RecordingReader(File file) : file_(std::move(file)) {
 }
 
 std::optional<std::string> RecordingReader::read_into(BlockSink& sink) {
-  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
-  const std::unique_ptr<char[]> columns(new char[kColumnCount * kMaxColumnSize]);
+  Unpacker unpacker;
   std::string compressed;
   uint64_t offset = kFileHeaderSize;
   try {
     for (BlockSize size = 0; file_.read({reinterpret_cast<char*>(&size), sizeof size}) == sizeof size;) {
       // Zeros where a block should be, as a crash can leave them, are not the end marker.
       if (char more = 0; size == 0 && file_.read({&more, 1}) == 0) return std::nullopt;
-      if (size > kMaxBlockSize) throw Damaged();
+      if (size > kMaxPackedSize) throw Damaged();
       compressed.resize(size);
       if (file_.read(compressed) != size) break;
-      std::string_view frames = compressed;
-      Block block;
-      for (size_t column = 0; column < kColumnCount; ++column) {
-        char* const to = &columns[column * kMaxColumnSize];
-        const size_t frame = ZSTD_findFrameCompressedSize(frames.data(), frames.size());
-        if (ZSTD_isError(frame) != 0) throw Damaged();
-        const size_t length = ZSTD_decompressDCtx(context.get(), to, kMaxColumnSize, frames.data(), frame);
-        if (ZSTD_isError(length) != 0) throw Damaged();
-        block[column] = {to, length};
-        frames.remove_prefix(frame);
-      }
-      sink.take(block);
+      sink.take(unpacker.unpack(compressed));
       offset += sizeof size + size;
     }
   } catch (const Damaged&) {

@@ -1,18 +1,15 @@
 // The recording file: a signature and a version, then blocks, then an end marker.
 //
-// Each block is its compressed size, as 4 bytes, and one checksummed zstd frame for each column. The end
+// Each block is its compressed size, as 4 bytes, and its frames (see packing.h). The end
 // marker is a size of 0. A file without one was cut short, and is good up to its last whole block.
 // docs/recordings.md describes the format in full.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "recording/block.h"
+#include "recording/packing.h"
 #include "support/file.h"
-
-struct ZSTD_CCtx_s;
 
 namespace stratrace::recording {
 
@@ -28,22 +25,19 @@ class RecordingWriter : public BlockSink {
 
   // Throws SizeLimitReached, once, rather than write a block that leaves no room for the closing notes.
   // Blocks after that are written if they fit.
-  void take(const Block& block) override;
+  void take(const Block& block) override { take_packed(packer_.pack(block)); }
+  void take_packed(std::string_view frames);
   void close();
 
   // The column size that keeps blocks small beside the limit.
   [[nodiscard]] size_t column_size() const;
 
  private:
-  struct Freer {
-    void operator()(ZSTD_CCtx_s* context) const;
-  };
-
   File file_;
   uint64_t max_size_;
   uint64_t room_;
   bool limit_reached_ = false;
-  std::unique_ptr<ZSTD_CCtx_s, Freer> compressor_;
+  Packer packer_;
   std::string buffer_;
 };
 

@@ -25,6 +25,11 @@ void Collection::stop(const char* reason) {
   arena_.ring_doorbell();
 }
 
+void Collection::ask() {
+  asked_ = true;
+  arena_.ring_doorbell();
+}
+
 void Collection::run(const std::stop_token& abandoned) {
   sigset_t all;
   sigfillset(&all);
@@ -56,15 +61,17 @@ void Collection::collect_rounds(const std::stop_token& abandoned) {
   auto last_flush = std::chrono::steady_clock::now();
   for (bool last = false; !last;) {
     last = stop_reason_ != nullptr || abandoned.stop_requested();
+    const bool asked = asked_.exchange(false);
     const bool busy = collector_.round(output_.live);
     if (collector_.tree_has_exited()) {
       stop_reason_ = nullptr;
       last = true;
     }
     const auto now = std::chrono::steady_clock::now();
-    if (output_.live || last || now - last_flush > kFlushInterval) {
+    if (output_.live || last || asked || now - last_flush > kFlushInterval) {
       encoder_.flush();
       last_flush = now;
+      if (output_.flushed) output_.flushed(collector_.settled_time(), asked);
     }
     if (!last) arena_.wait_for_doorbell(busy ? 1ms : 8ms);
   }

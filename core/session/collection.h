@@ -24,6 +24,8 @@ class Collection {
 
   // `reason` goes into the closing lines, unless it is empty.
   void stop(const char* reason);
+  // See Output::flushed.
+  void ask();
 
  private:
   void run(const std::stop_token& abandoned);
@@ -37,6 +39,7 @@ class Collection {
   Notes& notes_;
   Hooks hooks_;
   std::atomic<const char*> stop_reason_ = nullptr;
+  std::atomic<bool> asked_ = false;
   std::jthread thread_;
 };
 

@@ -1,5 +1,6 @@
 #include "session/conversation.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "session/installation.h"
@@ -32,8 +33,14 @@ Response order(Order what, std::array<uint64_t, 4> words = {}) {
 
 }  // namespace
 
+void Arrival::Announcement::set(Arrival* arrival) {
+  const std::scoped_lock lock(control_.mutex);
+  control_.arrival = arrival;
+}
+
 std::optional<Response> Conversation::answer(const wire::Request& request, std::string_view payload,
                                              File file) {
+  const std::scoped_lock lock(control_.mutex);
   const wire::Rendezvous& rendezvous = control_.settings.rendezvous;
   if (request.version != wire::kProtocolVersion) return std::nullopt;
   if (!joined_) {
@@ -50,6 +57,11 @@ std::optional<Response> Conversation::answer(const wire::Request& request, std::
     case Ask::failed:
       control_.goals.notes.add("script layer not traced: the adapter could not be loaded: {}",
                                printable(payload.substr(0, 300)));
+      return Response();
+    case Ask::divert:
+      for (auto words = words_in(payload); words.size() >= 2 && diversions_.size() < 64;
+           words = words.subspan(2))
+        diversions_.push_back({words[0], words[1]});
       return Response();
     case Ask::module:
       if (request.words[0] >= control_.images.size()) return std::nullopt;
@@ -88,37 +100,46 @@ std::optional<Response> Conversation::hand_over_adapter(uint64_t number) {
 }
 
 Response Conversation::meet_module(const wire::Request& request, std::string_view path, File file) {
-  const auto role = static_cast<wire::ModuleRole>(request.words[3]);
+  auto role = static_cast<wire::ModuleRole>(request.words[3]);
   image_ = request.words[0];
-  load_bias_ = request.words[1];
+  placement_ = {request.words[1], 0, image()->gates, {}};
   file_ = std::make_shared<File>(std::move(file));
   planner_ = nullptr;
   plan_ = nullptr;
-  resolved_.clear();
-  untouchable_.clear();
+  particulars_ = {};
   try {
-    planner_ = planner_for(path, role);
+    if (arrival() != nullptr) {
+      role = take_surveyed(request.words[2]).role;
+    } else {
+      planner_ = planner_for(path, role);
+    }
   } catch (const std::runtime_error& error) {
     return give_up(error.what());
   }
   const elf::ElfFile& module = planner_->file();
-  if (load_bias_ + module.dynamic_section() != request.words[2])
+  if (placement_.load_bias + module.dynamic_section() != request.words[2])
     return give_up("its file is not the one that was loaded");
-  const elf::Extent extent{load_bias_ + module.extent().start, load_bias_ + module.extent().end};
-  control_.on_module({image_, load_bias_, extent.start, extent.end, wire::id(role)},
+  const elf::Extent extent{placement_.load_bias + module.extent().start,
+                           placement_.load_bias + module.extent().end};
+  control_.on_module({image_, placement_.load_bias, extent.start, extent.end, wire::id(role)},
                      path_ + '\0' + module.build_id());
   if (role == wire::ModuleRole::agent || role == wire::ModuleRole::adapter) return order(Order::done);
 
-  if (planner_->interpreter() && !planner_->has_adapter()) note_missing_adapter();
+  if (planner_->interpreter() && !planner_->adapter()) note_missing_adapter();
   for (probes::Candidate stray : strays_) {
     if (stray.address < extent.start || stray.address >= extent.end) continue;
-    stray.address -= load_bias_;
-    resolved_.push_back(std::move(stray));
+    stray.address -= placement_.load_bias;
+    particulars_.resolved.push_back(std::move(stray));
+  }
+  for (const auto& [function, wrapper] : diversions_) {
+    if (function < extent.start || function >= extent.end) continue;
+    particulars_.diverted.push_back(function - placement_.load_bias);
+    placement_.wrappers.push_back(wrapper);
   }
   if (planner_->ifuncs().empty()) return order_reserve();
   Response response = order(Order::resolve);
   for (const probes::Candidate& ifunc : planner_->ifuncs())
-    response.payload += bytes_of(load_bias_ + ifunc.address);
+    response.payload += bytes_of(placement_.load_bias + ifunc.address);
   return response;
 }
 
@@ -129,14 +150,22 @@ std::shared_ptr<probes::ModulePlanner> Conversation::planner_for(std::string_vie
   if (role == wire::ModuleRole::vdso) return control_.planners.for_vdso();
   if (!file) throw Error("its file cannot be opened");
   path_ = std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file.descriptor()));
-  probes::ModuleNames names{std::string(base_name(path.empty() ? path_ : path)),
-                            std::string(base_name(path_))};
   if (role != wire::ModuleRole::library) return control_.planners.for_own_file(file);
-  if (path.empty()) {
-    names.push_back(image()->program);
-    control_.images[image_].executable = path_;
-  }
-  return control_.planners.for_file(file, names);
+  if (path.empty()) control_.images[image_].executable = path_;
+  return control_.planners.for_module(file, path, path_, image()->program);
+}
+
+const attach::SurveyedModule& Conversation::take_surveyed(uint64_t dynamic_section) {
+  const auto& modules = arrival()->survey.modules();
+  const auto module = std::ranges::find(modules, dynamic_section, &attach::SurveyedModule::dynamic_section);
+  if (module == modules.end()) throw Error("it was not on the loader's list");
+  path_ = module->path;
+  if (!module->trouble.empty()) throw Error(module->trouble);
+  if (module->name.empty()) control_.images[image_].executable = path_;
+  file_ = module->file;
+  planner_ = module->planner;
+  staged_.module = &*module;
+  return *module;
 }
 
 void Conversation::note_missing_adapter() const {
@@ -158,41 +187,50 @@ void Conversation::take_resolved(std::span<const uint64_t> addresses) {
   }
   for (size_t i = 0; i < addresses.size(); ++i) {
     if (!wanted.contains(addresses[i])) continue;
-    const uint64_t address = addresses[i] - load_bias_;
+    const uint64_t address = addresses[i] - placement_.load_bias;
     const bool here = address >= extent.start && address < extent.end;
-    (here ? resolved_ : strays_).emplace_back(ifuncs[i]).address = here ? address : addresses[i];
+    (here ? particulars_.resolved : strays_).emplace_back(ifuncs[i]).address = here ? address : addresses[i];
   }
   stray_owners_.push_back(planner_);
 }
 
 Response Conversation::order_reserve() {
-  plan_ = &planner_->plan(resolved_, untouchable_);
+  if (arrival() != nullptr && !planner_->is_quick(particulars_)) {
+    arrival()->unplanned.emplace_back(planner_, particulars_);
+    return order(Order::done);
+  }
+  plan_ = &planner_->plan(particulars_);
   if (!plan_->patches) return done();
   const elf::Extent extent = planner_->file().extent();
-  return order(Order::reserve,
-               {plan_->patches->trampolines_size(), load_bias_ + extent.start, load_bias_ + extent.end});
+  return order(Order::reserve, {plan_->patches->trampolines_size(), placement_.load_bias + extent.start,
+                                placement_.load_bias + extent.end, plan_->patches->fingerprint(placement_)});
 }
 
 Response Conversation::order_install(uint64_t trampolines) {
   if (trampolines == 0) return give_up("there is no free address space near it");
-  const patcher::Assembly assembly = plan_->patches->assemble({load_bias_, trampolines, image()->gates});
+  placement_.trampolines = trampolines;
+  patcher::Assembly assembly = plan_->patches->assemble(placement_);
   Response response = order(Order::install, {assembly.trampolines.size(), assembly.patches.size()});
   response.owned = File::in_memory("patches");
-  response.owned.write(bytes_in(std::span(assembly.patches)));
+  response.owned.write(bytes_in(std::span<const wire::Patch>(assembly.patches)));
   response.owned.write(assembly.trampolines);
   response.descriptors = {response.owned.descriptor()};
+  staged_ = {staged_.module, plan_->patches.get(), trampolines, std::move(assembly.patches)};
   return response;
 }
 
 Response Conversation::conclude(uint64_t error, std::span<const uint64_t> differing) {
   if (error != 0)
     return give_up(fmt::format("its code cannot be written ({})", std::strerror(static_cast<int>(error))));
+  if (differing.empty() && arrival() != nullptr && staged_.module != nullptr)
+    arrival()->staging.add(std::exchange(staged_, {}));
   if (differing.empty()) return done();
-  const size_t before = untouchable_.size();
+  const size_t before = particulars_.untouchable.size();
   for (const uint64_t address : differing) {
-    for (size_t i = 0; i < patcher::kJumpSize; ++i) untouchable_.insert(address - load_bias_ + i);
+    for (size_t i = 0; i < patcher::kJumpSize; ++i)
+      particulars_.untouchable.insert(address - placement_.load_bias + i);
   }
-  if (untouchable_.size() > kMaxUntouchable || untouchable_.size() == before) {
+  if (particulars_.untouchable.size() > kMaxUntouchable || particulars_.untouchable.size() == before) {
     return give_up("its code in memory differs from its file");
   }
   return order_reserve();
@@ -215,7 +253,7 @@ Response Conversation::done() {
           printable(function.name));
     }
   }
-  return order(Order::done, {planner_->has_adapter() ? 1U : 0U, uprobes ? 1U : 0U});
+  return order(Order::done, {planner_->adapter() ? 1U : 0U, uprobes ? 1U : 0U});
 }
 
 }  // namespace stratrace::session

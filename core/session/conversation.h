@@ -4,11 +4,42 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <mutex>
 
+#include "attach/staging.h"
 #include "probes/planners.h"
 #include "session/uprobes.h"
 
 namespace stratrace::session {
+
+struct Control;
+
+// A running process whose threads are all stopped while its agent introduces the modules.
+struct Arrival {
+  Arrival(const attach::Process& process, const attach::Survey& its_survey)
+      : pid(process.pid()), survey(its_survey), staging(process, its_survey) {}
+
+  // Makes it known to the conversations.
+  class Announcement {
+   public:
+    Announcement(Control& control, Arrival* arrival) : control_(control) { set(arrival); }
+    Announcement(const Announcement&) = delete;
+    Announcement& operator=(const Announcement&) = delete;
+    ~Announcement() { set(nullptr); }
+
+   private:
+    void set(Arrival* arrival);
+    Control& control_;
+  };
+
+  // Plans that would take too long to make during the pause.
+  using Unplanned = std::pair<std::shared_ptr<probes::ModulePlanner>, probes::ModulePlanner::Particulars>;
+
+  pid_t pid;
+  const attach::Survey& survey;
+  attach::Staging staging;
+  std::vector<Unplanned> unplanned;
+};
 
 // What all the conversations of a run share.
 struct Control {
@@ -28,6 +59,9 @@ struct Control {
 
   probes::Planners planners{goals};
   Uprobes uprobes;
+  Arrival* arrival = nullptr;
+  // Guards all of this, and what the planners use, once there is an attacher's thread.
+  std::mutex mutex;
 };
 
 struct Response {
@@ -50,6 +84,10 @@ class Conversation {
 
   Response meet_module(const wire::Request& request, std::string_view path, File file);
   std::shared_ptr<probes::ModulePlanner> planner_for(std::string_view path, wire::ModuleRole role);
+  [[nodiscard]] Arrival* arrival() const {
+    return control_.arrival != nullptr && control_.arrival->pid == peer_ ? control_.arrival : nullptr;
+  }
+  const attach::SurveyedModule& take_surveyed(uint64_t dynamic_section);
   void note_missing_adapter() const;
   void take_resolved(std::span<const uint64_t> addresses);
   Response order_reserve();
@@ -68,10 +106,11 @@ class Conversation {
   std::string path_;
   std::shared_ptr<const File> file_;
   std::shared_ptr<probes::ModulePlanner> planner_;
-  uint64_t load_bias_ = 0;
-  std::vector<probes::Candidate> resolved_;
-  std::set<uint64_t> untouchable_;
+  patcher::Placement placement_;
+  probes::ModulePlanner::Particulars particulars_;
+  attach::StagedModule staged_{};
   const probes::Plan* plan_ = nullptr;
+  std::vector<wire::Diversion> diversions_;
   // IFUNCs whose code lies outside their own module, by loaded address, and the planners that own their
   // names.
   std::vector<probes::Candidate> strays_;

@@ -3,13 +3,13 @@
 #include <future>
 #include <thread>
 
+#include "session/attacher.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace stratrace::session {
 
-KernelSetup::KernelSetup(const Options& options, Control& control, const Target& target,
-                         const Launcher* launcher) {
+KernelSetup::KernelSetup(const Options& options, Control& control, const Launcher* launcher) {
   Notes& notes = control.goals.notes;
   const bool insisted = options.syscall_layer && options.syscall_source == SyscallSource::kernel;
   const kernel::KernelSource::Wanted wanted{
@@ -19,10 +19,8 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Target&
       .often_drained = options.kernel_depth != 0,
       .running_threads = launcher == nullptr};
   try {
-    if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, target, launcher);
+    if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, launcher);
   } catch (const Error& error) {
-    if (launcher == nullptr)
-      throw Error(fmt::format("cannot trace process {}: {}", target.pid(), error.what()));
     programs_.reset();
     const char* what = !insisted      ? "the kernel layer"
                        : wanted.waits ? "system calls and the kernel layer"
@@ -31,8 +29,13 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Target&
   }
   try {
     if (programs_) kernel::restore_abandoned_tracefs();
-    if (programs_ && launcher != nullptr && options.kernel_depth != 0)
+    if (programs_ && options.kernel_depth != 0 && launcher != nullptr) {
       start_graph(options.kernel_depth, *launcher);
+    } else if (programs_ && options.kernel_depth != 0) {
+      if (!programs_->in_first_pid_namespace())
+        throw Error("ftrace cannot name running threads from inside a pid namespace; trace from the host");
+      graph_.emplace(threads_to_attach(options), options.kernel_depth);
+    }
   } catch (const Error& error) {
     if (options.kernel_depth != 0) notes.add(fmt::format("kernel functions not traced: {}", error.what()));
   }
@@ -42,14 +45,14 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Target&
   } else if (options.syscall_layer && !insisted) {
     syscall_source_ = "inline";
     control.settings.inline_syscalls = control.goals.inline_syscalls = true;
-    notes.add(
-        "not seen: the loader's first system calls, and those of generated code; as root, --syscalls kernel "
-        "shows them");
+    notes.add(fmt::format(
+        "not seen: {} generated code; as root, --syscalls kernel shows them",
+        launcher != nullptr ? "the loader's first system calls, and those of" : "system calls made by"));
   }
 }
 
 void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control,
-                                const Target& target, const Launcher* launcher) {
+                                const Launcher* launcher) {
   // Meanwhile, on the other core. If it fails, the work is done later.
   const auto preparing = std::async(std::launch::async, [&] {
     if (launcher == nullptr) return;
@@ -59,7 +62,8 @@ void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Cont
   wire::Settings& settings = control.settings;
   // The name is random too, and no secret.
   const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
-  programs_.emplace(cookie, settings.syscall_rules, wanted).follow(target.pidfd());
+  programs_.emplace(cookie, settings.syscall_rules, wanted);
+  if (launcher != nullptr) programs_->follow(launcher->pidfd());
   settings.kernel_cookie = cookie;
   control.kernel_pressure = programs_->pressure_descriptor();
   control.uprobes.use(*programs_);
@@ -75,7 +79,7 @@ void KernelSetup::start_graph(uint32_t depth, const Launcher& launcher) {
   launcher.nudge();
   for (int attempt = 0; attempt < 5000; ++attempt) {
     if (const uint32_t id = programs_->global_id(launcher.pidfd())) {
-      graph_.emplace(id, depth);
+      graph_.emplace(std::vector{id}, depth);
       return;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -13,9 +13,8 @@ namespace stratrace::session {
 
 class KernelSetup {
  public:
-  // Sets what `control` tells agents about it. With no `launcher` the target is running already, and the
-  // kernel is the only source, so a refusal throws Error.
-  KernelSetup(const Options& options, Control& control, const Target& target, const Launcher* launcher);
+  // Sets what `control` tells agents about it. With no `launcher` the target is running already.
+  KernelSetup(const Options& options, Control& control, const Launcher* launcher);
 
   // Null unless they are running.
   kernel::KernelSource* programs() { return programs_ ? &*programs_ : nullptr; }
@@ -26,8 +25,7 @@ class KernelSetup {
   void stop();
 
  private:
-  void load_programs(const kernel::KernelSource::Wanted& wanted, Control& control, const Target& target,
-                     const Launcher* launcher);
+  void load_programs(const kernel::KernelSource::Wanted& wanted, Control& control, const Launcher* launcher);
   void start_graph(uint32_t depth, const Launcher& launcher);
 
   std::optional<kernel::KernelSource> programs_;

@@ -145,9 +145,8 @@ void Launcher::add_notes(Notes& notes) const {
   if (outcome.refused) collect::note_unseen(notes, outcome.refusal, command_.path);
 }
 
-bool Launcher::pass_on(int signal) const {
+void Launcher::pass_on(int signal) const {
   if (!witness_.also_received(signal) || getpgid(pid()) != getpgrp()) kill(pid(), signal);
-  return true;
 }
 
 int Launcher::reap() const {

@@ -42,9 +42,9 @@ class Launcher : public Target {
   void nudge() const;
 
   void release() const override;
-  [[nodiscard]] bool pass_on(int signal) const override;
+  // Takes a signal that the tracer got.
+  void pass_on(int signal) const;
   [[nodiscard]] int reap() const override;
-  [[nodiscard]] bool is_awaited() const override { return true; }
   void add_notes(Notes& notes) const override;
   void check_outcome() const override;
 

@@ -15,7 +15,10 @@ enum class SyscallSource : uint8_t { best, kernel, in_process };
 
 struct Options {
   std::vector<std::string> command;
-  std::optional<int> pid;  // Of a running process, in place of a command.
+  std::vector<int> pids;           // Of running processes, in place of a command.
+  bool children = false;           // Their existing descendants too.
+  bool agent_is_optional = false;  // Where it may not be put into them, the kernel's view will do.
+  int ready_descriptor = -1;       // Gets a byte once they are attached.
   std::optional<std::string> user;
 
   bool script_layer = true;
@@ -32,7 +35,13 @@ struct Options {
   syscalls::Detail detail;
   bool script_lines = false;
 
+  std::optional<bool> drop_when_full;  // By default, only for running processes.
+  bool no_strings = false;
+
   std::optional<std::chrono::nanoseconds> duration;
+  // Tracing ends when the first process exits or the tracer is signalled, and the tracer stays for nothing
+  // more.
+  bool like_dtrace = false;
 };
 
 }  // namespace stratrace::session

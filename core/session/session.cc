@@ -10,12 +10,12 @@
 #include <future>
 
 #include "collect/collector.h"
+#include "session/attacher.h"
 #include "session/collection.h"
 #include "session/control_socket.h"
 #include "session/event_loop.h"
 #include "session/installation.h"
 #include "session/kernel_setup.h"
-#include "session/running_process.h"
 
 namespace stratrace::session {
 namespace {
@@ -25,18 +25,18 @@ using wire::Kind;
 
 // The program's pipes must close when it closes them, so the tracer keeps none of what it inherited but
 // stderr.
-void drop_inherited_descriptors() {
+void drop_inherited_descriptors(int kept) {
   const File null(checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null"));
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     const int descriptor = std::stoi(entry.path().filename());
     const bool inherited = (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) == 0;
-    if (inherited && descriptor != STDERR_FILENO) dup2(null.descriptor(), descriptor);
+    if (inherited && descriptor != STDERR_FILENO && descriptor != kept) dup2(null.descriptor(), descriptor);
   }
 }
 
 // For the tracer alone: the program has already been forked.
-void prepare_tracer_process() {
-  drop_inherited_descriptors();
+void prepare_tracer_process(const Options& options) {
+  drop_inherited_descriptors(options.ready_descriptor);
   std::signal(SIGCHLD, SIG_DFL);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -52,45 +52,52 @@ class Run {
       const std::optional<Command>& command, const Output& output)
       : options_(options),
         output_(output),
-        control_{.goals = {selection, functions_, options.script_layer ? &adapters_ : nullptr, false, notes_},
+        control_{.goals = {selection, functions_, options.script_layer ? &adapters_ : nullptr, false, notes_,
+                           !command},
                  .agent = File::open_for_reading(agent_path())},
         listener_(listen_for_agents(control_.settings.rendezvous)),
         launcher_(command ? std::make_unique<Launcher>(*command, control_.settings.rendezvous) : nullptr),
-        running_(command ? nullptr : std::make_unique<RunningProcess>(*options.pid)),
-        target_(command ? static_cast<Target&>(*launcher_) : *running_) {
-    prepare_tracer_process();
+        attacher_(command ? nullptr : std::make_unique<Attacher>(options, control_)),
+        target_(command ? static_cast<Target&>(*launcher_) : *attacher_) {
+    prepare_tracer_process(options);
     configure(script_globs);
   }
 
   int run() {
+    const int no_status = options_.like_dtrace ? -1 : 0;
+    if (output_.ready && !output_.ready(target_.pid())) return no_status;
     collect::Clock clock;
     control_.settings.use_tsc = clock.uses_tsc();
     recording::BlockEncoder encoder(output_.blocks, output_.column_size);
     write_plan(encoder, clock);
     collect::Collector collector(
-        {arena_, kernel_->programs(), kernel_->graph(), clock, functions_}, encoder, notes_, target_.pid(),
+        {arena_, kernel_->programs(), kernel_->graph(), clock, functions_, options_.no_strings}, encoder,
+        notes_, launcher_ ? std::optional(target_.pid()) : std::nullopt,
         [&](uint32_t pid) { loop_.post([&, pid] { watch_process(collector, pid); }); });
     control_.on_module = [&](auto words, auto bytes) { collector.add_module(words, std::move(bytes)); };
-    if (running_ && options_.detail.stacks) running_->report_modules(collector);
     Collection collection(
         collector, encoder, arena_, output_, notes_,
         {.dismiss = [this] { dismiss(); },
          .add_notes = [this](const std::stop_token& abandoned) { note_on_main_thread(abandoned); },
          .finished = [this] { loop_.post([this] { end_tracing(); }); }});
 
-    loop_.on_readable(listener_.descriptor(), [&] { return accept_agents(); });
+    loop_.on_readable(listener_.descriptor(), [&] { return accept_agents(listener_); });
     loop_.on_readable(target_.pidfd(), [&] { return reap(collector, collection); });
     for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
       // One that the tracer was told to ignore, as by nohup, the program ignores too.
-      if (std::signal(signal, SIG_IGN) == SIG_IGN) continue;
+      if (std::signal(signal, SIG_IGN) == SIG_IGN && (launcher_ || signal == SIGHUP)) continue;
       loop_.on_signal(signal, [&, signal] { take_signal(collection, signal); });
     }
-    if (options_.duration) loop_.after(*options_.duration, [&] { collection.stop("--duration has passed"); });
+    if (output_.flushed) loop_.on_signal(SIGUSR1, [&] { collection.ask(); });
+    if (options_.duration)
+      loop_.after(*options_.duration, [&] { collection.stop(launcher_ ? "--duration has passed" : ""); });
 
     target_.release();
+    if (attacher_) start_attaching(collector, collection);
     loop_.run();
+    if (attacher_) attacher_->join();
     target_.check_outcome();
-    return wait_status_.value_or(0);
+    return wait_status_.value_or(no_status);
   }
 
  private:
@@ -104,7 +111,21 @@ class Run {
     control_.arena = arena_.descriptor();
     settings.script_lines = options_.script_lines;
     settings.copy_stacks = options_.detail.stacks;
-    kernel_.emplace(options_, control_, target_, launcher_.get());
+    settings.attached = attacher_ != nullptr;
+    settings.drop_when_full = options_.drop_when_full.value_or(settings.attached);
+    kernel_.emplace(options_, control_, launcher_.get());
+  }
+
+  void start_attaching(collect::Collector& collector, Collection& collection) {
+    const auto listen_at = [this](File listener) {
+      if (!listener) return;
+      loop_.post([this, kept = std::make_shared<File>(std::move(listener))] {
+        loop_.on_readable(kept->descriptor(), [this, kept] { return accept_agents(*kept); });
+      });
+    };
+    attacher_->start(collector, kernel_->programs(),
+                     {listen_at, output_.say, [&] { collection.stop(""); },
+                      [this] { loop_.post([this] { loop_.stop(); }); }});
   }
 
   void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) {
@@ -122,9 +143,9 @@ class Run {
     encoder.put(Kind::plan, 0, 0, {&wall_clock, 1}, plan);
   }
 
-  bool accept_agents() {
+  bool accept_agents(const File& listener) {
     while (true) {
-      auto socket = std::make_shared<ControlSocket>(listener_.descriptor(), control_);
+      auto socket = std::make_shared<ControlSocket>(listener.descriptor(), control_);
       if (!socket->is_open()) return true;
       if (!tracing_) continue;
       loop_.on_readable(socket->descriptor(), [this, socket] {
@@ -142,8 +163,11 @@ class Run {
     auto pidfd = std::make_shared<File>(open_pidfd(static_cast<pid_t>(pid)));
     if (!*pidfd && errno == EMFILE) return loop_.after(10ms, [&, pid] { watch_process(collector, pid); });
     if (!*pidfd) return collector.process_exited(pid);
+    living_.insert(static_cast<pid_t>(pid));
     loop_.on_readable(pidfd->descriptor(), [this, &collector, pid, pidfd] {
       collector.process_exited(pid);
+      living_.erase(static_cast<pid_t>(pid));
+      const std::scoped_lock lock(control_.mutex);
       control_.uprobes.forget(static_cast<pid_t>(pid));
       return false;
     });
@@ -152,7 +176,8 @@ class Run {
   bool reap(collect::Collector& collector, Collection& collection) {
     wait_status_ = target_.reap();
     collector.process_exited(target_.pid());
-    if (!tracing_) loop_.stop();
+    if (!tracing_ && launcher_) loop_.stop();
+    if (options_.like_dtrace) collection.stop("");
     // Its children had the signal too, or were told by it; those that linger have other plans.
     if (signalled_) loop_.after(1s, [&] { collection.stop("the program has ended; its children run on"); });
     return false;
@@ -160,16 +185,19 @@ class Run {
 
   void take_signal(Collection& collection, int signal) {
     signalled_ = true;
-    if (wait_status_) {
-      collection.stop("the tracer was signalled; the program's children run on");
-    } else if (!target_.pass_on(signal)) {
+    if (attacher_ || options_.like_dtrace) {
       collection.stop("");
+    } else if (wait_status_) {
+      collection.stop("the tracer was signalled; the program's children run on");
+    } else {
+      launcher_->pass_on(signal);
     }
   }
 
   void end_tracing() {
     tracing_ = false;
-    if (wait_status_ || !target_.is_awaited()) loop_.stop();
+    if (attacher_) return attacher_->finish(living_);
+    if (wait_status_ || options_.like_dtrace) loop_.stop();
   }
 
   // These two run on the collector's thread.
@@ -183,8 +211,9 @@ class Run {
   void note_on_main_thread(const std::stop_token& abandoned) {
     auto noted = std::make_shared<std::promise<void>>();
     loop_.post([this, noted] {
-      control_.goals.selection.note_unmatched(notes_);
       target_.add_notes(notes_);
+      const std::scoped_lock lock(control_.mutex);
+      control_.goals.selection.note_unmatched(notes_);
       noted->set_value();
     });
     for (const auto done = noted->get_future();
@@ -200,12 +229,13 @@ class Run {
   Control control_;
   File listener_;
   std::unique_ptr<Launcher> launcher_;
-  std::unique_ptr<RunningProcess> running_;
+  std::unique_ptr<Attacher> attacher_;
   Target& target_;
   collect::SharedArena arena_;
   std::optional<KernelSetup> kernel_;
   EventLoop loop_;
 
+  std::set<pid_t> living_;
   std::optional<int> wait_status_;
   bool signalled_ = false;
   bool tracing_ = true;
@@ -237,7 +267,8 @@ Session::Session(Options options)
     : options_(std::move(options)),
       selection_(options_.native_layer, options_.native_globs),
       script_globs_(encode_script_globs(options_)) {
-  if (!options_.pid) command_.emplace(options_.command, options_.user);
+  if (options_.pids.empty()) command_.emplace(options_.command, options_.user);
+  check_attachable(options_);
 }
 
 int Session::run(const Output& output) {

@@ -13,7 +13,7 @@ class Session {
   // Checks the options and finds the program, and throws Error if there is something wrong with them.
   explicit Session(Options options);
 
-  // Returns the first process's wait status.
+  // Returns the first process's wait status. If there is none, that is 0; with `like_dtrace`, -1.
   int run(const Output& output);
 
  private:

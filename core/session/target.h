@@ -17,15 +17,11 @@ class Target {
 
   // The tracer is ready.
   virtual void release() const {}
-  // Takes a signal that the tracer got. Returns false if it is the tracer's to act on.
-  [[nodiscard]] virtual bool pass_on(int /*signal*/) const { return false; }
   // Call once the process has exited. Returns its wait status.
   [[nodiscard]] virtual int reap() const { return 0; }
-  // Whether the tracer stays for the process's exit status, even when it has stopped tracing.
-  [[nodiscard]] virtual bool is_awaited() const { return false; }
   // Notes what could not be seen in it.
   virtual void add_notes(Notes& notes) const = 0;
-  // Throws Error if the program never started.
+  // Throws Error if the program never started, or could not be attached to.
   virtual void check_outcome() const {}
 
  protected:
@@ -38,5 +34,7 @@ class Target {
 };
 
 File open_pidfd(pid_t pid);
+// The same, but throws Error if there is no such process.
+File open_process(pid_t pid);
 
 }  // namespace stratrace::session

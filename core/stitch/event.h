@@ -29,6 +29,7 @@ struct Function {
   std::string aliases;    // Native: other public names for the same code, separated by spaces.
   bool has_stub = false;  // Native.
   uint32_t number = 0;    // System call.
+  uint32_t id = 0;        // Native or kernel: what its records call it.
   bool is_span = false;   // Script: a region that the program named, and no function.
   bool is_usdt = false;   // Native: a probe, named `provider:probe`.
   std::string site;       // USDT: the function that holds it, if that is known.
@@ -42,7 +43,9 @@ enum class EventType : uint8_t {
   // Control passed through `function`, which is not entered by a call. A USDT probe has `arguments` and
   // `captures`, as wire/usdt.h says.
   point,
-  exec,  // `text` is the new image's arguments, separated by NULs, and `arguments` may hold its entry point.
+  // `text` is the new image's arguments, separated by NULs, and `arguments` may hold its entry point. If it
+  // is `inferred`, the program was running already when the trace began.
+  exec,
   // `mark` says what, and `arguments` are its words. A wait comes as it ends, with its `duration`. In a live
   // trace, one that goes on for long also comes early, with an `end` of open.
   kernel_mark,

@@ -35,6 +35,7 @@ Function& Functions::add(Layer layer, std::string_view name) {
 void Functions::define_native(const recording::Record& record) {
   const std::vector<std::string_view> fields = fields_of(record.bytes, 4);
   Function& function = add(Layer::native, fields[0]);
+  function.id = record.id;
   function.module = fields[1];
   function.signature = fields[2];
   function.is_usdt = (record.word(0) & wire::NativeTraits::kUsdt) != 0;
@@ -44,7 +45,9 @@ void Functions::define_native(const recording::Record& record) {
 }
 
 void Functions::define_kernel(const recording::Record& record) {
-  place(kernel_, record.id) = &add(Layer::kernel, record.bytes);
+  Function& function = add(Layer::kernel, record.bytes);
+  function.id = record.id;
+  place(kernel_, record.id) = &function;
 }
 
 void Functions::define_script(const recording::Record& record, ScriptIds& ids) {

@@ -20,6 +20,7 @@ std::vector<Frame> Lane::live_frames() const {
 
 inline void Lane::push(const Moment& now, const Function& function, StackPosition position, Event& entry) {
   entry.function = &function;
+  entry.inferred |= now.inferring;
   (function.is_script() ? scripts_ : machines_).push_back(frames_.size());
   frames_.emplace_back(&function, now.time, position, off_cpu);
   now.sink.event(entry);
@@ -78,6 +79,17 @@ void Lane::end_script(const Moment& now, End end, const Function* function) {
   while (count != 0 && function != nullptr && frames_[scripts_[count - 1]].function != function) --count;
   while (count != 0 && scripts_.size() >= count) end_top_script(end);
   settle(now);
+}
+
+void Lane::agree_on_scripts(const Moment& now, std::span<const Function* const> open) {
+  size_t agreed = 0;
+  for (; agreed < scripts_.size() && !open.empty() && frames_[scripts_[agreed]].function == open.back();
+       ++agreed)
+    open = open.first(open.size() - 1);
+  while (scripts_.size() > agreed) end_top_script(End::returned);
+  settle(now);
+  for (auto function = open.rbegin(); function != open.rend(); ++function)
+    enter_script({now.time, now.pid, now.tid, now.sink, true}, **function, {}, {});
 }
 
 void Lane::enter_machine(const Moment& now, const Function& function, StackPosition position,

@@ -39,6 +39,7 @@ struct Moment {
   uint32_t pid;
   uint32_t tid;
   EventSink& sink;
+  bool inferring = false;
 };
 
 class Lane {
@@ -70,6 +71,9 @@ class Lane {
                     std::span<const uint64_t> words);
   // Null means the innermost.
   void end_script(const Moment& now, End end, const Function* function);
+
+  // Ends and infers script frames until these, innermost first, are the ones that are open.
+  void agree_on_scripts(const Moment& now, std::span<const Function* const> open);
 
   // Spans are script frames that need not nest with the others; see spans.cc.
   void enter_span(const Moment& now, const Function& span, uint64_t number);

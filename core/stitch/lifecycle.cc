@@ -39,6 +39,10 @@ void Stitcher::apply_rare(Thread& thread, const Record& record, const Moment& no
       break;
     case Kind::lost:
       if (record.id == wire::id(wire::Loss::kernel_buffer_full)) thread.lane->abandon_syscall(now);
+      if (record.id == wire::id(wire::Loss::ring_overrun)) {
+        thread.own_lane->close(now);
+        close_shared_lanes(*thread.process, now);
+      }
       event = thread.lane->event(EventType::lost, now);
       event.count = record.word(0);
       break;
@@ -130,6 +134,10 @@ void Stitcher::start_thread(Thread& thread, const Record& record) {
   const Moment now{time_, thread.pid, thread.tid, sink_};
   if (thread.fiber != 0)
     move_to(thread, thread.process->fibers.try_emplace(thread.fiber, new_lane()).first->second, now);
+  if (const auto same = processes_.find(parent.pid); keep_ == Keep::definitions && same != processes_.end()) {
+    thread.process->arguments = same->second.arguments;
+    thread.process->lock = same->second.lock;
+  }
   sink_.forked(parent.pid, thread.pid);
   thread.lane->inherit(now, parent.frames);
 }
@@ -161,6 +169,8 @@ void Stitcher::exec(Thread& thread, const Record& record, const Moment& now) {
   thread.process->program = event.lane;
   event.arguments = record.words;
   event.text = record.bytes.substr(0, record.bytes.size() - (record.bytes.ends_with('\0') ? 1 : 0));
+  thread.process->arguments = event.text;
+  thread.process->lock.clear();
   sink_.event(event);
 }
 

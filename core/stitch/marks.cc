@@ -18,11 +18,21 @@ void Stitcher::take_mark(Thread& thread, const recording::Record& record, const 
     case Mark::task: thread.task = record.bytes; return;
     case Mark::agent_left: return close_process(thread.pid, now.time);
     case Mark::interpreter_lock: {
+      thread.process->lock = record.bytes;
       uint64_t words[4]{};
       record.bytes.copy(reinterpret_cast<char*>(words), sizeof words);
       return sink_.interpreter_lock(thread.pid,
                                     {static_cast<Layer>(words[0]), words[1], words[2], words[3] != 0});
     }
+    case Mark::attached: {
+      Event event = thread.lane->event(EventType::exec, now);
+      event.inferred = true;
+      event.text = thread.process->arguments =
+          record.bytes.substr(0, record.bytes.find_last_not_of('\0') + 1);
+      return sink_.event(event);
+    }
+    case Mark::inferring: thread.inferring = record.word(0) != 0; return;
+    case Mark::open_frame: return take_open_frame(thread, record, now);
     case Mark::script_line:
       origin_of(thread).line = record.word(0);
       origin_of(thread).file =
@@ -45,6 +55,15 @@ void Stitcher::take_mark(Thread& thread, const recording::Record& record, const 
       return sink_.event(event);
     }
   }
+}
+
+// A list that was broken off, or that has lost a frame, is ignored.
+void Stitcher::take_open_frame(Thread& thread, const recording::Record& record, const Moment& now) {
+  std::vector<const Function*>& frames = thread.open_frames;
+  if (record.word(0) == 0) frames.clear();
+  if (record.word(0) != frames.size()) return;
+  if (record.word(1) != 0) return frames.push_back(&functions_.script(*thread.script_ids, record.word(1)));
+  thread.lane->agree_on_scripts(now, std::exchange(frames, {}));
 }
 
 void Stitcher::report_wait(const Thread& thread, const Moment& now, End end) {

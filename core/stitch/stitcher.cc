@@ -39,6 +39,7 @@ void Stitcher::take(const recording::Block& block) {
 }
 
 void Stitcher::take_global(const Record& record) {
+  if (keep_ == Keep::definitions) keep_definition(record);
   switch (record.kind) {
     case Kind::native_name: return functions_.define_native(record);
     case Kind::kernel_name: return functions_.define_kernel(record);
@@ -100,7 +101,7 @@ inline void Stitcher::apply(Thread& thread, const Record& record) {
     if (record.kind == Kind::thread_start) start_thread(thread, record);
     return;
   }
-  const Moment now{time_, thread.pid, thread.tid, sink_};
+  const Moment now{time_, thread.pid, thread.tid, sink_, thread.inferring};
   switch (record.kind) {
     case Kind::script_entry: return enter_script(thread, record, now);
     case Kind::script_end:

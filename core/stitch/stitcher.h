@@ -15,15 +15,23 @@ namespace stratrace::stitch {
 
 class Stitcher : public recording::BlockSink {
  public:
-  explicit Stitcher(EventSink& sink) : sink_(sink) {}
+  enum class Keep : bool { nothing, definitions };
+
+  explicit Stitcher(EventSink& sink, Keep keep = Keep::nothing) : sink_(sink), keep_(keep) {}
 
   void take(const recording::Block& block) override;
   // Releases what is left, and ends every frame that is still open.
   void finish();
 
   [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+  // Of the last event or watermark.
+  [[nodiscard]] uint64_t time() const { return time_; }
+
+  // Writes records that bring another stitcher to where this one is. It must have kept definitions.
+  void write_checkpoint(recording::BlockEncoder& out) const;
 
  private:
+  class Checkpoint;
   using LanePointer = std::shared_ptr<Lane>;
 
   struct Range {
@@ -44,6 +52,8 @@ class Stitcher : public recording::BlockSink {
     size_t threads = 0;
     std::optional<uint64_t> image;
     uint64_t program = 0;
+    std::string arguments;
+    std::string lock;  // The bytes of its Mark::interpreter_lock.
   };
 
   struct Wait {
@@ -67,6 +77,8 @@ class Stitcher : public recording::BlockSink {
     std::optional<std::string> outputs;  // The next return's captures, less those that its entry took.
     std::optional<Origin> origin;        // Of the next system call.
     std::optional<Wait> wait;
+    bool inferring = false;
+    std::vector<const Function*> open_frames;  // So far; see Mark::open_frame.
     RecordQueue queue;
   };
 
@@ -81,6 +93,7 @@ class Stitcher : public recording::BlockSink {
   };
 
   void take_global(const recording::Record& record);
+  void keep_definition(const recording::Record& record);
   void release(uint64_t watermark);
   void apply(Thread& thread, const recording::Record& record);
   void apply_rare(Thread& thread, const recording::Record& record, const Moment& now);
@@ -91,6 +104,7 @@ class Stitcher : public recording::BlockSink {
   // False if the probe is not one of the two that core/usdt/spans.h fires.
   bool take_span(Lane& lane, const Function& probe, const recording::Record& record, const Moment& now);
   void take_mark(Thread& thread, const recording::Record& record, const Moment& now);
+  void take_open_frame(Thread& thread, const recording::Record& record, const Moment& now);
   static void report_wait(const Thread& thread, const Moment& now, End end);
   static void end_wait(Thread& thread, const Moment& now, End end);
   void announce_long_waits();
@@ -108,7 +122,11 @@ class Stitcher : public recording::BlockSink {
 
   LanePointer new_lane() { return std::make_shared<Lane>(++last_lane_, time_); }
 
+  static constexpr uint64_t kEveryImage = ~uint64_t{0};
+
   EventSink& sink_;
+  Keep keep_;
+  std::map<uint64_t, RecordQueue> definitions_;  // The records that belong to no thread, by image.
   recording::BlockDecoder decoder_;
   Functions functions_;
   std::map<uint32_t, Thread> threads_;

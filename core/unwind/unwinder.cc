@@ -21,8 +21,6 @@ using wire::ModuleRole;
 
 constexpr size_t kMaxSpaces = 32;
 
-constexpr std::string_view kRunLoops[] = {"Perl_runops_standard", "_PyEval_EvalFrameDefault", "rb_vm_exec"};
-
 }  // namespace
 
 class Unwinder::AddressSpace {
@@ -85,7 +83,7 @@ class Unwinder::AddressSpace {
     frame.own = module->role == ModuleRole::agent || module->role == ModuleRole::adapter;
     frame.runs_scripts =
         module->role == ModuleRole::adapter ||
-        std::count(std::begin(kRunLoops), std::end(kRunLoops), name.substr(0, name.find('.'))) != 0;
+        std::count(std::begin(elf::kRunLoops), std::end(elf::kRunLoops), name.substr(0, name.find('.'))) != 0;
     return frame;
   }
 

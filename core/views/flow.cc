@@ -20,7 +20,7 @@ Flow::Flow(File file, FlowStyle style, bool fold_startup, bool live)
 }
 
 void Flow::event(const Event& event) {
-  if (starting_.empty() && !(fold_startup_ && event.type == EventType::exec)) {
+  if (starting_.empty() && !(fold_startup_ && event.type == EventType::exec && !event.inferred)) {
     lines_.line(out_.buffer(), event);
     return out_.flush_if_full();
   }
@@ -39,7 +39,7 @@ void Flow::hold(const Event& event) {
   lines_.line(text, event);
   const size_t line = released_ + held_.size();
   held_.emplace_back(text.data(), text.size());
-  if (event.type == EventType::exec) {
+  if (event.type == EventType::exec && !event.inferred) {
     starting_[event.lane] = {event, line + 1, {}, {}};
     held_.emplace_back();
     return;

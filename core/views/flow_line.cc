@@ -41,9 +41,9 @@ std::string mark_text(const Event& event) {
   return fmt::to_string(text);
 }
 
-std::string command_text(std::string_view arguments) {
-  std::string text = "exec";
-  for (const std::string_view word : split(arguments, '\0')) {
+std::string command_text(const Event& exec) {
+  std::string text = exec.inferred ? "already running:" : "exec";
+  for (const std::string_view word : split(exec.text, '\0')) {
     const bool bare = !word.empty() && word.find(' ') == std::string_view::npos && printable(word) == word;
     text += " " + (bare ? std::string(word) : in_quotes(word));
   }
@@ -145,7 +145,7 @@ void FlowLines::repeat(fmt::memory_buffer& out, const Event& event, const Repeat
 }
 
 void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
-  if (event.type == EventType::exec) return remark(out, event, command_text(event.text));
+  if (event.type == EventType::exec) return remark(out, event, command_text(event));
   if (event.type == EventType::lost)
     return remark(out, event, fmt::format("{} events lost here", event.count));
   if (event.type == EventType::kernel_mark)

@@ -101,7 +101,8 @@ void JsonLines::event(const Event& event) {
   } else if (event.type == EventType::kernel_mark) {
     append_kernel_mark(out, event);
   } else if (event.type == EventType::exec) {
-    append(out, R"(,"layer":"kernel","name":"exec")");
+    append(out,
+           event.inferred ? R"(,"layer":"kernel","name":"running")" : R"(,"layer":"kernel","name":"exec")");
     append_list(out, "args", strings(split(event.text, '\0')));
   } else {
     const Fields& fields = fields_.get(*event.function, fields_for);

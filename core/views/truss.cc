@@ -37,11 +37,11 @@ void Truss::module(const stitch::Module& module) {
 }
 
 void Truss::event(const Event& event) {
-  if (first_pid_ == 0) first_pid_ = event.pid;
-  if (!options_.follow && event.pid != first_pid_) return;
+  if (roots_.empty() || (event.type == EventType::exec && event.inferred)) roots_.insert(event.pid);
+  if (!options_.follow && !roots_.contains(event.pid)) return;
   if (event.type == EventType::lost)
     fmt::format_to(fmt::appender(out_.buffer()), "--- {} events lost here ---\n", event.count);
-  if (event.type == EventType::exec) take_exec(event);
+  if (event.type == EventType::exec && !event.inferred) take_exec(event);
   if (event.function == nullptr || event.type == EventType::point) return;
 
   Lane& lane = lanes_[event.lane];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "stitch/event.h"
@@ -61,7 +62,8 @@ class Truss : public stitch::EventSink {
   TextOutput out_;
   TrussOptions options_;
   bool has_waits_ = false;
-  uint32_t first_pid_ = 0;  // Nothing else has an event before it has forked.
+  std::set<uint32_t> roots_;  // The processes that were launched or attached to.  // Nothing else has an
+                              // event before it has forked.
   std::unordered_map<uint64_t, Lane> lanes_;
   std::unordered_map<uint32_t, Exec> execs_;  // By pid: those that succeeded, waiting for their arguments.
   std::map<std::string_view, uint64_t> counts_;

@@ -1,19 +1,22 @@
 // The interface between the agent and an interpreter's adapter.
 //
-// An adapter is a shared library that exports two symbols:
+// An adapter is a shared library that exports three symbols:
 //
 //   stratrace_adapter_abi     a string naming the interpreter builds it fits; the tracer reads it from the
 //                             file, so a mismatched adapter is never loaded
 //   stratrace_adapter_start   called on entry to the interpreter's start function, with its first argument
+//   stratrace_adapter_attach  called for an interpreter that is running already; see Attachment
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "wire/record.h"
 
 // Leads every adapter's ABI string. It changes whenever AgentApi does.
-#define STRATRACE_ADAPTER_INTERFACE "stratrace-1 "
+#define STRATRACE_ADAPTER_INTERFACE "stratrace-2 "
 
 namespace stratrace::wire {
 
@@ -24,6 +27,9 @@ inline constexpr FunctionId kInnermost = 0;  // For leave(), where the interpret
 struct RubyOptions {
   bool blocks = false;
   bool operators = false;
+  // After an attach these would leave the process slower for good, so they are left out unless asked for.
+  bool c_methods = false;
+  bool under_yjit = false;
 };
 
 // A line of a script. Its file is `file`, or if that is empty the file of `function`.
@@ -54,9 +60,38 @@ struct AgentApi {
   // neither allocate nor need the interpreter's lock.
   void (*set_locator)(Layer layer, ScriptLine (*locate)());
 
+  // Says which frames the lane has open: each in turn, innermost first and numbered from 0, and then
+  // kNotTraced with their count. Frames that the trace lacks are inferred, and those that have gone are
+  // ended.
+  void (*open_frame)(uint32_t index, FunctionId function);
+
+  // Goes up by one when tracing starts and when it ends, so it is odd in between. Ids hold for one value. An
+  // adapter that finds it even takes its hooks out.
+  const std::atomic<uint32_t>* session;
   RubyOptions ruby;
 };
 
 using AdapterStart = void (*)(const AgentApi* agent, void* first_argument);
+
+// Sends the calls of one of the interpreter's functions, which has at most one argument, to
+// `wrapper(argument, the function's own code)`.
+struct Diversion {
+  uint64_t function;
+  uint64_t wrapper;
+};
+
+// Attaching happens with every thread stopped at an arbitrary instruction, so neither
+// stratrace_adapter_attach nor `join_thread` may allocate or take a lock. They do what a signal handler
+// could, and leave the rest to the interpreter's next safe point. A fault in them is caught, provided that
+// they do not call `quietly`.
+struct Attachment {
+  bool running;  // False if the interpreter has yet to finish starting.
+  AdapterStart start;
+  std::span<const Diversion> diversions;
+  // Runs on each thread of the process, the interpreter's or not, and reports its open frames.
+  void (*join_thread)();
+};
+
+using AdapterAttach = Attachment (*)(const AgentApi* agent);
 
 }  // namespace stratrace::wire

@@ -28,6 +28,9 @@ struct Slot {
   // The kernel programs read `head` and `muted` together.
   alignas(64) std::atomic<uint64_t> head;
   uint64_t muted;  // The thread is running the agent's own code.
+  // Of a thread that does not wait for room: the events dropped so far, and those held back for now.
+  std::atomic<uint64_t> dropped;
+  std::atomic<uint64_t> held;
 
   alignas(64) std::atomic<uint64_t> tail;
   std::atomic<SlotState> state;

@@ -46,13 +46,14 @@ enum class Ask : uint32_t {
   inherit,    // words: image. A forked child asks for the uprobes that its parent has.
   adapter,    // words: its number. Reply: its library; payload: its path.
   failed,     // words: an adapter's number. payload: why it could not be loaded.
+  divert,     // payload: Diversions, for the modules that follow.
 };
 
 // What the tracer wants next for the module under discussion.
 enum class Order : uint32_t {
   done,     // words: whether the module is an interpreter that has an adapter, and whether it has uprobes.
   resolve,  // payload: addresses of IFUNC resolvers to call.
-  reserve,  // words: size of the trampolines, start and end of the module.
+  reserve,  // words: size of the trampolines, start and end of the module, a hash of the trampolines.
   install,  // words: size of the trampolines, number of patches.
             // Brings a memory file: the Patch array in order of address, then the trampolines.
 };
@@ -121,6 +122,8 @@ struct Settings {
   bool inline_syscalls;
   bool script_lines;  // Say where the script is at each system call.
   bool copy_stacks;
+  bool attached;        // The tree was running already, so the agent takes its hooks out when tracing ends.
+  bool drop_when_full;  // Rather than wait for the tracer.
   RubyOptions ruby;
   char library_path[1024];
   // NUL-terminated globs, each led by '+' (trace) or '-' (skip); an empty string ends the list.

@@ -24,10 +24,11 @@ enum kernel_event_type {
   KERNEL_PREEMPTED,
   KERNEL_WAITING_FOR_TRACER,
   KERNEL_AWAKE,
-  KERNEL_MAJOR_FAULT, /* words: address */
-  KERNEL_SIGNAL,      /* words: number, sender's pid or 0, faulting address or 0 */
-  KERNEL_REGISTERS,   /* words: see StackChange::registers */
-  KERNEL_STACK_PAGE,  /* words: address. One capture: the page */
+  KERNEL_MAJOR_FAULT,  /* words: address */
+  KERNEL_SIGNAL,       /* words: number, sender's pid or 0, faulting address or 0 */
+  KERNEL_REGISTERS,    /* words: see StackChange::registers */
+  KERNEL_STACK_PAGE,   /* words: address. One capture: the page */
+  KERNEL_FOUND_THREAD, /* As KERNEL_FORK, for a thread that was running already */
 };
 
 /* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and

@@ -106,9 +106,22 @@ enum class Mark : uint8_t {
   // bytes: four words. The Layer; the start and end of what holds the GIL or GVL; 1 if sleepers use its
   // mutex.
   interpreter_lock,
+
+  attached,    // The process was running already. bytes: its arguments, NUL-separated.
+  inferring,   // words: whether the entries that follow are of frames that were open already.
+  open_frame,  // words: as for AgentApi::open_frame.
 };
 
-enum class Loss : uint8_t { kernel_buffer_full, ring_damaged, no_stub, script_too_deep, ftrace_buffer_full };
+enum class Loss : uint8_t {
+  kernel_buffer_full,
+  ring_damaged,
+  no_stub,
+  script_too_deep,
+  ftrace_buffer_full,
+  // In a ring, the count of these two is the thread's total so far.
+  ring_full,
+  ring_overrun,  // The ends of some open frames may be among those lost.
+};
 
 enum class ModuleRole : uint8_t { library, vdso, agent, adapter };
 

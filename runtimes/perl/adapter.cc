@@ -1,14 +1,19 @@
 // The Perl adapter. It wraps the ops that enter subs, and the run loop; frames.h says how frames end.
+#include <unistd.h>
+
+#include <array>
 #include <utility>
 
 #include "perl/files.h"
 #include "perl/frames.h"
+#include "perl/inherited.h"
 #include "perl/subs.h"
 
 namespace stratrace::perl {
 namespace {
 
 runops_proc_t real_run_loop;
+bool ops_are_wrapped;
 
 // `goto` unwinds the old frame and runs an XS sub in one step. To get between the two, the XS sub's body is
 // diverted for that instant.
@@ -36,11 +41,11 @@ inline End how_leaving(pTHX_ const PERL_CONTEXT& context, const OP* last_op) {
   return PL_op->op_type == OP_GOTO && (context.blk_u16 & kLeavingByGoto) != 0 ? End::replaced : End::unwound;
 }
 
-void close_sub(pTHX_ void* /*unused*/) {
+void close_sub(pTHX_ void* token) {
   const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
   const bool is_sub = context != nullptr && CxTYPE(context) == CXt_SUB && context->blk_sub.cv != nullptr;
   const End end = is_sub ? how_leaving(aTHX_ * context, CvROOT(context->blk_sub.cv)) : End::unwound;
-  agent.leave(end, kInnermost);
+  close_frame(token, end);
   if (UNLIKELY(end == End::replaced)) divert_goto();
 }
 
@@ -52,7 +57,7 @@ inline void open_sub(pTHX_ CV* sub) {
 }
 
 OP* enter_sub(pTHX) {
-  note_script_start();
+  keep_up(aTHX);
   // As entersub itself does, take the usual cases first.
   SV* operand = *PL_stack_sp;
   if (LIKELY(operand != nullptr)) {
@@ -87,6 +92,7 @@ OP* return_from_sub(pTHX) {
 
 OP* go_to(pTHX) {
   if ((PL_op->op_flags & OPf_STACKED) == 0) return real_op[OP_GOTO](aTHX);
+  keep_up(aTHX);
   if (SvGMAGICAL(*PL_stack_sp)) replace_operand(aTHX_ sv_mortalcopy(*PL_stack_sp));
   const SV* operand = *PL_stack_sp;
   PERL_CONTEXT* context = current_sub_context(aTHX);
@@ -102,7 +108,9 @@ OP* go_to(pTHX) {
   const bool divert =
       target != nullptr && CvISXSUB(target) && (GvAV(PL_defgv) == nullptr || !SvRMAGICAL(GvAV(PL_defgv)));
   going_to.target = divert ? target : nullptr;
-  if (id_of(aTHX_ context->blk_sub.cv) == kNotTraced) divert_goto();
+  const bool was_inherited = target != nullptr && is_innermost_inherited(aTHX_ context);
+  if (was_inherited) end_inherited(aTHX_ End::replaced);
+  if (was_inherited || id_of(aTHX_ context->blk_sub.cv) == kNotTraced) divert_goto();
   OP* next = real_op[OP_GOTO](aTHX);
   if (cxstack_ix == depth) {  // A Perl sub has taken over the context.
     CX_CUR()->blk_u16 &= ~kLeavingByGoto;
@@ -129,16 +137,11 @@ OP* sort_list(pTHX) {
   return real_op[OP_SORT](aTHX);
 }
 
-// Sort subs and MULTICALL callbacks share one context for all their calls, and pass through no entersub. But
-// each call starts a run loop at the sub's first op.
 int run_ops(pTHX) {
-  note_script_start();
+  keep_up(aTHX);
   catch_up_with_loading(aTHX);
-  const PERL_CONTEXT* context = cxstack_ix < 0 ? nullptr : CX_CUR();
-  const bool callback = context != nullptr && CxTYPE(context) == CXt_SUB && CxMULTICALL(context) &&
-                        PL_op == CvSTART(context->blk_sub.cv);
-  if (!callback) return real_run_loop(aTHX);
-  bracket(aTHX_ id_of(aTHX_ context->blk_sub.cv), [&] { real_run_loop(aTHX); });
+  if (!starts_callback(aTHX)) return real_run_loop(aTHX);
+  bracket(aTHX_ id_of(aTHX_ CX_CUR()->blk_sub.cv), [&] { real_run_loop(aTHX); });
   return 0;
 }
 
@@ -159,15 +162,17 @@ wire::ScriptLine locate() {
   return {CopLINE(statement), CopFILE(statement)};
 }
 
+constexpr std::pair<OPCODE, Perl_ppaddr_t> kWrappers[] = {
+    {OP_ENTERSUB, enter_sub}, {OP_RETURN, return_from_sub}, {OP_GOTO, go_to},
+    {OP_SORT, sort_list},     {OP_REQUIRE, load_file},      {OP_DOFILE, load_file}};
+
 // Called as each interpreter starts to parse. One cloned for a thread inherits all this.
 void start([[maybe_unused]] void* interpreter) {
   dTHXa(interpreter);
-  if (real_run_loop == nullptr) {
+  if (attached && !ops_are_wrapped) return;  // The diversions serve it.
+  if (!std::exchange(ops_are_wrapped, true)) {
     real_run_loop = PL_runops;
-    const std::pair<OPCODE, Perl_ppaddr_t> wrappers[] = {
-        {OP_ENTERSUB, enter_sub}, {OP_RETURN, return_from_sub}, {OP_GOTO, go_to},
-        {OP_SORT, sort_list},     {OP_REQUIRE, load_file},      {OP_DOFILE, load_file}};
-    for (const auto& [op, wrapper] : wrappers) real_op[op] = std::exchange(PL_ppaddr[op], wrapper);
+    for (const auto& [op, wrapper] : kWrappers) real_op[op] = std::exchange(PL_ppaddr[op], wrapper);
   }
   if (PL_runops == real_run_loop) PL_runops = run_loop;
   current_statement = &PL_curcop;
@@ -179,7 +184,75 @@ void start([[maybe_unused]] void* interpreter) {
   agent.set_locator(wire::Layer::perl, locate);
 }
 
+// Code that is compiled already holds the addresses of Perl's own functions, so after an attach those
+// functions are diverted to the wrappers. No op is changed, and so none has to be changed back.
+
+template <OPCODE Op, Perl_ppaddr_t Wrapper, OPCODE Twin = Op>
+OP* diverted_op([[maybe_unused]] void* interpreter, Perl_ppaddr_t real) {
+  dTHXa(interpreter);
+  real_op[Op] = real;
+  real_op[Twin] = real;
+  return Wrapper(aTHX);
+}
+
+OP* diverted_leaving([[maybe_unused]] void* interpreter, Perl_ppaddr_t real) {
+  dTHXa(interpreter);
+  keep_up(aTHX);
+  if (LIKELY(!is_innermost_inherited(aTHX_ CX_CUR()))) return real(aTHX);
+  void* const token = session_token();
+  OP* next = real(aTHX);
+  if (token == session_token() && is_in_step()) end_inherited(aTHX_ End::returned);
+  return next;
+}
+
+int diverted_run_loop([[maybe_unused]] void* interpreter, runops_proc_t real) {
+  dTHXa(interpreter);
+  real_run_loop = real;
+  return run_loop(aTHX);
+}
+
+int diverted_destruction(PerlInterpreter* interpreter, int (*real)(PerlInterpreter*)) {
+  dTHXa(interpreter);
+  if (current_statement == &PL_curcop) current_statement = nullptr;
+  return real(interpreter);
+}
+
+void join_thread() {
+  inherited = {};
+  current_statement = nullptr;
+#ifdef MULTIPLICITY
+  dTHXa((PL_curinterp != nullptr ? PERL_GET_CONTEXT : nullptr));
+  if (aTHX == nullptr) return;
+#else
+  if (PL_curinterp == nullptr || gettid() != getpid()) return;
+#endif
+  if (PL_curstackinfo == nullptr || PL_phase == PERL_PHASE_DESTRUCT) return;
+  current_statement = &PL_curcop;
+  report_open_subs(aTHX);
+}
+
+template <typename Function, typename Wrapper>
+wire::Diversion divert(Function* function, Wrapper* wrapper) {
+  return {reinterpret_cast<uint64_t>(function), reinterpret_cast<uint64_t>(wrapper)};
+}
+
+wire::Attachment attach() {
+  static std::array<wire::Diversion, 9> diversions;
+  diversions = {divert(PL_ppaddr[OP_LEAVESUB], diverted_leaving),
+                divert(PL_ppaddr[OP_LEAVESUBLV], diverted_leaving),
+                divert(perl_destruct, diverted_destruction),
+                // The rest are for a Perl that was not launched with the wrappers.
+                divert(PL_ppaddr[OP_ENTERSUB], diverted_op<OP_ENTERSUB, enter_sub>),
+                divert(PL_ppaddr[OP_RETURN], diverted_op<OP_RETURN, return_from_sub>),
+                divert(PL_ppaddr[OP_GOTO], diverted_op<OP_GOTO, go_to>),
+                divert(PL_ppaddr[OP_SORT], diverted_op<OP_SORT, sort_list>),
+                divert(PL_ppaddr[OP_REQUIRE], diverted_op<OP_REQUIRE, load_file, OP_DOFILE>),
+                divert(Perl_runops_standard, diverted_run_loop)};
+  agent.set_locator(wire::Layer::perl, locate);
+  return {true, nullptr, std::span(diversions).first(ops_are_wrapped ? 3 : diversions.size()), join_thread};
+}
+
 }  // namespace
 }  // namespace stratrace::perl
 
-STRATRACE_ADAPTER(stratrace::perl::kAbi, stratrace::perl::start)
+STRATRACE_ADAPTER(stratrace::perl::kAbi, stratrace::perl::start, stratrace::perl::attach)

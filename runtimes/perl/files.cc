@@ -1,6 +1,7 @@
 #include "perl/files.h"
 
 #include "perl/frames.h"
+#include "perl/inherited.h"
 
 namespace stratrace::perl {
 namespace {
@@ -12,18 +13,19 @@ struct Loading {
   const PERL_SI* stack;
   I32 depth;
   I32 closer;
+  void* token;
 };
 
 __thread Loading* loading;
 
 void close_loading(pTHX_ void* argument) {
   loading = static_cast<Loading*>(argument)->outer;
-  agent.leave(End::unwound, kInnermost);
+  close_frame(static_cast<Loading*>(argument)->token, End::unwound);
 }
 
-void close_running(pTHX_ void* /*unused*/) {
+void close_running(pTHX_ void* token) {
   const bool returned = PL_op != nullptr && (PL_op->op_type == OP_LEAVEEVAL || PL_op->op_type == OP_RETURN);
-  agent.leave(returned ? End::returned : End::unwound, kInnermost);
+  close_frame(token, returned ? End::returned : End::unwound);
 }
 
 // Passes the frame to the file's own context, or ends it if there is nothing to run.
@@ -32,9 +34,9 @@ void finish_loading(pTHX) {
   loading = done.outer;
   disarm(aTHX_ done.closer, close_loading);
   if (cxstack_ix > done.depth) {
-    push_closer(aTHX_ close_running);
+    push_closer(aTHX_ close_running, done.token);
   } else {
-    agent.leave(End::returned, kInnermost);
+    close_frame(done.token, End::returned);
   }
 }
 
@@ -56,11 +58,11 @@ FunctionId id_of_file(pTHX_ SV* operand) {
 }  // namespace
 
 OP* load_file(pTHX) {
-  note_script_start();
+  keep_up(aTHX);
   const Perl_ppaddr_t load = real_op[PL_op->op_type];
   const FunctionId id = id_of_file(aTHX_ * PL_stack_sp);
   if (id == kNotTraced) return load(aTHX);
-  Loading file{loading, PL_curstackinfo, cxstack_ix, 0};
+  Loading file{loading, PL_curstackinfo, cxstack_ix, 0, session_token()};
   file.closer = push_closer(aTHX_ close_loading, &file);
   loading = &file;
   agent.enter(id);

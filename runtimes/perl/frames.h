@@ -15,8 +15,14 @@ inline Perl_ppaddr_t real_op[MAXO];
 using Closer = DESTRUCTORFUNC_t;
 inline constexpr I32 kCloserSize = 3;
 
+// A frame that was opened for an earlier tracer is not this one's to close.
+inline void* session_token() { return reinterpret_cast<void*>(uintptr_t{thread_session}); }
+inline void close_frame(void* token, End end) {
+  if (LIKELY(reinterpret_cast<uintptr_t>(token) == session())) agent.leave(end, kInnermost);
+}
+
 // SAVEDESTRUCTOR_X, without the call. Returns the closer's place.
-inline I32 push_closer(pTHX_ Closer closer, void* argument = nullptr) {
+inline I32 push_closer(pTHX_ Closer closer, void* argument = session_token()) {
   const I32 place = PL_savestack_ix;
   dSS_ADD;
   SS_ADD_DXPTR(closer);
@@ -34,24 +40,17 @@ inline bool disarm(pTHX_ I32 place, Closer closer) {
   return true;
 }
 
-inline void close_unwound(pTHX_ void* /*unused*/) { agent.leave(End::unwound, kInnermost); }
+inline void close_unwound(pTHX_ void* token) { close_frame(token, End::unwound); }
 
 // Runs `body` as a frame that has no context of its own.
 template <typename Body>
 void bracket(pTHX_ FunctionId id, Body body) {
   if (id == kNotTraced) return body();
-  const I32 place = push_closer(aTHX_ close_unwound);
+  void* const token = session_token();
+  const I32 place = push_closer(aTHX_ close_unwound, token);
   agent.enter(id);
   body();
-  if (disarm(aTHX_ place, close_unwound)) agent.leave(End::returned, kInnermost);
-}
-
-// Call before the program's own code runs.
-inline void note_script_start() {
-  static bool started = false;
-  if (LIKELY(started)) return;
-  started = true;
-  agent.mark(wire::Mark::script_start, {});
+  if (disarm(aTHX_ place, close_unwound)) close_frame(token, End::returned);
 }
 
 }  // namespace stratrace::perl

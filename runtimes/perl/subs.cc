@@ -31,22 +31,6 @@ const COP* first_statement(const OP* op) {
 
 std::string_view text_of(const char* text) { return text == nullptr ? "" : text; }
 
-FunctionId define(pTHX_ CV* sub, const SubKey& key) {
-  Name name;
-  auto* package = static_cast<HV*>(const_cast<void*>(key.package));
-  append_name(name, package == nullptr ? nullptr : HvNAME_HEK(package));
-  name << "::";
-  append_name(name, static_cast<const HEK*>(key.name));
-  if (CvISXSUB(sub)) return agent.define(wire::Layer::perl, name.view(), text_of(CvFILE(sub)), 0);
-
-  const COP* statement = first_statement(CvSTART(sub));
-  const GV* glob = CvNAMED(sub) ? nullptr : CvGV(sub);
-  const line_t line = statement != nullptr                                       ? CopLINE(statement)
-                      : glob != nullptr && !CvANON(sub) && GvGP(glob) != nullptr ? GvLINE(glob)
-                                                                                 : 0;
-  return agent.define(wire::Layer::perl, name.view(), text_of(CvFILE(sub)), line);
-}
-
 constexpr size_t kCacheSize = kKnownSubs * sizeof(KnownSub);
 
 void make_cache() {
@@ -76,11 +60,31 @@ CV* autoloader(pTHX_ HV* package) {
 
 __thread KnownSub* known_subs;
 
+FunctionId define_sub(pTHX_ CV* sub, const SubKey& key) {
+  Name name;
+  auto* package = static_cast<HV*>(const_cast<void*>(key.package));
+  append_name(name, package == nullptr ? nullptr : HvNAME_HEK(package));
+  name << "::";
+  append_name(name, static_cast<const HEK*>(key.name));
+  if (CvISXSUB(sub)) return agent.define(wire::Layer::perl, name.view(), text_of(CvFILE(sub)), 0);
+
+  const COP* statement = first_statement(CvSTART(sub));
+  const GV* glob = CvNAMED(sub) ? nullptr : CvGV(sub);
+  const line_t line = statement != nullptr                                       ? CopLINE(statement)
+                      : glob != nullptr && !CvANON(sub) && GvGP(glob) != nullptr ? GvLINE(glob)
+                                                                                 : 0;
+  return agent.define(wire::Layer::perl, name.view(), text_of(CvFILE(sub)), line);
+}
+
+void forget_subs() {
+  if (known_subs != nullptr) quietly([] { madvise(known_subs, kCacheSize, MADV_DONTNEED); });
+}
+
 FunctionId learn_sub(pTHX_ CV* sub, const SubKey& key, size_t place) {
   FunctionId id = kNotTraced;
   quietly([&] {
     if (known_subs == nullptr) make_cache();
-    id = define(aTHX_ sub, key);
+    id = define_sub(aTHX_ sub, key);
     if (known_subs != nullptr) known_subs[place] = {key, id};
   });
   return id;

@@ -27,14 +27,21 @@ inline constexpr size_t kKnownSubs = 4096;
 extern __thread KnownSub* known_subs;
 
 FunctionId learn_sub(pTHX_ CV* sub, const SubKey& key, size_t place);
+// This leaves the cache alone, and so allocates nothing.
+FunctionId define_sub(pTHX_ CV* sub, const SubKey& key);
+void forget_subs();
 
-inline FunctionId id_of(pTHX_ CV* sub) {
+inline SubKey key_of(CV* sub) {
   // CvGV would turn a lean stash entry into a full glob.
   const XPVCV* fields = static_cast<XPVCV*>(SvANY(sub));
   const GV* glob = CvNAMED(sub) ? nullptr : fields->xcv_gv_u.xcv_gv;
   const HEK* name = CvNAMED(sub) ? fields->xcv_gv_u.xcv_hek : glob != nullptr ? GvNAME_HEK(glob) : nullptr;
-  const SubKey key{CvROOT(sub), name, glob != nullptr ? GvSTASH(glob) : CvSTASH(sub),
-                   CvISXSUB(sub) ? 0 : CvPADLIST(sub)->xpadl_id, name != nullptr ? HEK_HASH(name) : 0};
+  return {CvROOT(sub), name, glob != nullptr ? GvSTASH(glob) : CvSTASH(sub),
+          CvISXSUB(sub) ? 0 : CvPADLIST(sub)->xpadl_id, name != nullptr ? HEK_HASH(name) : 0};
+}
+
+inline FunctionId id_of(pTHX_ CV* sub) {
+  const SubKey key = key_of(sub);
   const size_t place = (reinterpret_cast<uintptr_t>(key.body) >> 3 ^ key.name_hash) % kKnownSubs;
   if (LIKELY(known_subs != nullptr && known_subs[place].key == key)) return known_subs[place].id;
   return learn_sub(aTHX_ sub, key, place);

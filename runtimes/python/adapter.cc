@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "python/collector.h"
 #include "python/events.h"
 #include "python/frames.h"
@@ -14,11 +17,24 @@ namespace {
 
 enum class Stage : uint8_t { waiting, tracing, over } stage;
 
+uint32_t hooked_session;
+
+PyThreadState* own_thread() { return Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr; }
+
 wire::ScriptLine locate() {
-  const PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
-  const Running running = thread != nullptr ? running_in(thread) : Running();
-  if (running.line <= 0) return {};
-  return {static_cast<uint32_t>(running.line), {}, known_info_of(running.code).id()};
+  wire::ScriptLine place;
+  const PyThreadState* thread = own_thread();
+  if (thread == nullptr) return place;
+  for_each_frame(thread, [&](PyCodeObject* code, auto line) {
+    place.line = std::max(line(), 0);
+    if (const CodeInfo info = known_info_of(code); info.is_current() && info.id() != kNotTraced) {
+      place.function = info.id();
+    } else if (PyUnicode_IS_ASCII(code->co_filename)) {
+      place.file = static_cast<const char*>(PyUnicode_DATA(code->co_filename));
+    }
+    return false;
+  });
+  return place;
 }
 
 // The main interpreter's GIL is part of the runtime's state, whose size only its symbol tells.
@@ -32,7 +48,8 @@ void report_gil() {
 
 void start_tracing() {
   stage = Stage::over;
-  code_extra_index = claim_code_extra();
+  hooked_session = session();
+  if (code_extra_index < 0) code_extra_index = claim_code_extra();
   trace_garbage_collection();
   report_gil();
   PyErr_Clear();
@@ -42,6 +59,12 @@ void start_tracing() {
   } else {
     agent.unseen("script layer not traced: Python had no hook to spare; run it without other profilers");
   }
+}
+
+void stop_tracing() {
+  stage = Stage::over;
+  stop_events();
+  show_real_callbacks();
 }
 
 int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
@@ -65,11 +88,47 @@ int on_audit(const char* event, PyObject* /*arguments*/, void* /*unused*/) {
 void start(void* /*config*/) {
   if (Py_IsInitialized() != 0) return;
   stage = Stage::waiting;
-  gc_module = nullptr;
+  code_extra_index = -1;
+  forget_collector();
   PySys_AddAuditHook(on_audit, nullptr);
 }
 
+void join_thread() {
+  PyThreadState* thread = own_thread();
+  if (thread == nullptr || thread->interp != PyInterpreterState_Main()) return;
+  watch_open_frames(thread);
+  report_open_frames_of(thread);
+}
+
+wire::Attachment attach() {
+  const bool running = Py_IsInitialized() != 0;
+  if (running) await_safe_point();
+  agent.set_locator(wire::Layer::python, locate);
+  return {running, nullptr, {}, join_thread};
+}
+
 }  // namespace
+
+bool catch_up(bool entering) {
+  const uint32_t now = session();
+  // First, because starting runs Python code.
+  if (now % 2 != 0) thread_session = now;
+  if (std::exchange(hooked_session, now) != now) {
+    aside([now] {
+      if (now % 2 == 0) return stop_tracing();
+      start_tracing();
+      forget_greenlets();
+      look_for_greenlets();
+    });
+  }
+  if (now % 2 == 0 || !attached) return now % 2 != 0;
+  forget_open_frames();
+  greenlet_module_followed = nullptr;
+  watch_for_greenlets();
+  report_open_frames(entering ? 1 : 0);
+  return true;
+}
+
 }  // namespace stratrace::python
 
-STRATRACE_ADAPTER(stratrace::python::kAbi, stratrace::python::start)
+STRATRACE_ADAPTER(stratrace::python::kAbi, stratrace::python::start, stratrace::python::attach)

@@ -6,6 +6,7 @@ namespace stratrace::python {
 namespace {
 
 FunctionId span;
+uint32_t span_session;
 PyObject** interpreters_list;
 PyObject* real_list;
 PyObject* own_list;
@@ -13,12 +14,12 @@ PyObject* own_list;
 PyObject* around_collection(PyObject* /*self*/, PyObject* arguments) {
   const char* phase = static_cast<const char*>(PyUnicode_DATA(PyTuple_GET_ITEM(arguments, 0)));
   const bool starting = phase[2] == 'a';  // "start" or "stop"
-  if (!starting) leave(End::returned, span);
+  if (!starting && span_session == session()) leave(End::returned, span);
   for (Py_ssize_t i = 0; i < PyList_GET_SIZE(real_list); ++i) {
     const Object callback = Object::borrow(PyList_GET_ITEM(real_list, i));
     if (!Object(PyObject_Call(callback.get(), arguments, nullptr))) PyErr_WriteUnraisable(callback.get());
   }
-  if (starting) enter(span);
+  if (starting && span_session == session()) enter(span);
   Py_RETURN_NONE;
 }
 
@@ -31,8 +32,15 @@ void use_list(PyObject* list) {
 
 }  // namespace
 
-void trace_garbage_collection() {
+void forget_collector() {
   interpreters_list = nullptr;
+  gc_module = nullptr;
+}
+
+void trace_garbage_collection() {
+  span = agent.define(wire::Layer::python, kGarbageCollection, "", 0);
+  span_session = session();
+  if (interpreters_list != nullptr) return use_list(own_list);
   const bool was_imported = static_cast<bool>(Object::module("gc"));
   gc_module = PyImport_ImportModule("gc");
   real_list = Object::borrow(gc_module).attribute("callbacks").release();
@@ -40,7 +48,6 @@ void trace_garbage_collection() {
   static PyMethodDef definition{"stratrace", around_collection, METH_VARARGS, nullptr};
   own_list = Py_BuildValue("[N]", PyCFunction_New(&definition, nullptr));
   if (real_list == nullptr || own_list == nullptr) return;
-  span = agent.define(wire::Layer::python, kGarbageCollection, "", 0);
 
   // The layout of the interpreter's state is private, but it holds the list exactly once, near its start.
   constexpr size_t kWordsToSearch = 2048;

@@ -8,6 +8,8 @@
 namespace stratrace::python {
 
 void trace_garbage_collection();
+// A new interpreter is about to start.
+void forget_collector();
 
 // The gc module takes the interpreter's list as it is imported, so for that while the real one is put back.
 void show_real_callbacks();

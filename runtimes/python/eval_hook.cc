@@ -1,5 +1,8 @@
 // Events up to Python 3.11, from the frame evaluation hook. Unlike a profile function it leaves cProfile,
 // coverage and pdb undisturbed, and it is four times cheaper. It does not see C functions.
+//
+// Nor does it see the ends of frames that were running at an attach. Those do need a profile function, which
+// is switched off for all that they call.
 #include "python/c_stack.h"
 #include "python/events.h"
 #include "python/frames.h"
@@ -12,13 +15,34 @@ namespace {
 
 _PyFrameEvalFunction evaluate_untraced;
 unsigned too_deep;  // How many threads have taken the hook out.
+// Python switches the profile function on again now and then, so a frame's end may be seen both ways.
+__thread const Frame* profiled;
+
+End end_of(Frame* frame, const PyObject* result) {
+  return result == nullptr ? End::unwound : is_suspended(frame) ? End::suspended : End::returned;
+}
+
+int on_profile(PyObject* /*unused*/, PyFrameObject* object, int event, PyObject* result) {
+  if (event == PyTrace_CALL || (!is_in_step() && !catch_up(false)) || event != PyTrace_RETURN) return 0;
+  Frame* frame = frame_of(object);
+  profiled = frame;
+  leave_frame(info_of(frame->f_code), end_of(frame, result));
+  return 0;
+}
+
+void update_tracing_flag(PyThreadState* thread) {
+  const bool wanted = thread->c_profilefunc != nullptr || thread->c_tracefunc != nullptr;
+  tracing_flag(thread) = wanted && thread->tracing == 0 ? kTracingOn : 0;
+}
 
 inline PyObject* evaluate_traced(PyThreadState* thread, Frame* frame, int throwing) {
   if (only_makes_generator(frame)) return evaluate_untraced(thread, frame, throwing);
   const CodeInfo info = info_of(frame->f_code);
   enter_frame(info, [&] { return Object::borrow(first_argument(frame)); });
+  profiled = nullptr;
   PyObject* result = evaluate_untraced(thread, frame, throwing);
-  leave_frame(info, result == nullptr ? End::unwound : is_suspended(frame) ? End::suspended : End::returned);
+  if (profiled != frame && info.is_current()) [[likely]]
+    leave_frame(info, end_of(frame, result));
   return result;
 }
 
@@ -35,11 +59,25 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing);
   ++too_deep;
   _PyInterpreterState_SetEvalFrameFunc(thread->interp, evaluate_untraced);
   result = evaluate_untraced(thread, frame, throwing);
-  if (--too_deep == 0) _PyInterpreterState_SetEvalFrameFunc(thread->interp, evaluate);
+  if (--too_deep == 0 && is_tracing()) _PyInterpreterState_SetEvalFrameFunc(thread->interp, evaluate);
+  return result;
+}
+
+[[gnu::noinline]] PyObject* evaluate_unprofiled(PyThreadState* thread, Frame* frame, int throwing) {
+  tracing_flag(thread) = 0;
+  PyObject* result = evaluate(thread, frame, throwing);
+  if (thread->c_profilefunc == nullptr && is_tracing())
+    thread->c_profilefunc = on_profile;  // The program had it for a while.
+  update_tracing_flag(thread);
   return result;
 }
 
 PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) {
+  if (!is_in_step() && !catch_up(false)) [[unlikely]]
+    return evaluate_untraced(thread, frame, throwing);
+  if (tracing_flag(thread) != 0 && thread->c_profilefunc == on_profile && thread->c_tracefunc == nullptr)
+      [[unlikely]]
+    return evaluate_unprofiled(thread, frame, throwing);
   const char here = 0;
   if (stack_is_deep(&here)) [[unlikely]]
     return evaluate_deep(thread, frame, throwing);
@@ -78,17 +116,73 @@ void use_up_small_function_versions() {
     call();
   }
 }
+
+// Subscripts that were specialised before an attach give that up once their function's version changes.
+void renumber_getitem_functions(PyTypeObject* type) {
+  if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 &&
+      reinterpret_cast<PyHeapTypeObject*>(type)->_spec_cache.getitem != nullptr) {
+    PyObject* getitem = _PyType_Lookup(type, Object(PyUnicode_InternFromString("__getitem__")).get());
+    auto* function = reinterpret_cast<PyFunctionObject*>(getitem);
+    if (getitem != nullptr && PyFunction_Check(getitem) && function->func_version <= UINT16_MAX)
+      function->func_version = 0;
+  }
+  PyObject* reference = nullptr;
+  for (Py_ssize_t at = 0;
+       type->tp_subclasses != nullptr && PyDict_Next(type->tp_subclasses, &at, nullptr, &reference) != 0;) {
+    auto* subclass = reinterpret_cast<PyTypeObject*>(PyWeakref_GET_OBJECT(reference));
+    if (PyType_Check(subclass) && subclass->tp_base == type) renumber_getitem_functions(subclass);
+  }
+}
+
+void close_gaps() {
+  PyThreadState* thread = PyThreadState_Get();
+  PyThreadState_EnterTracing(thread);
+  use_up_small_function_versions();
+  PyThreadState_LeaveTracing(thread);
+  if (attached) renumber_getitem_functions(&PyBaseObject_Type);
+}
 #else
-void use_up_small_function_versions() {}
+void close_gaps() {}
 #endif
+
+void set_hook() {
+  PyInterpreterState* interpreter = PyInterpreterState_Main();
+  if (const _PyFrameEvalFunction now = _PyInterpreterState_GetEvalFrameFunc(interpreter); now != evaluate)
+    evaluate_untraced = now;
+  _PyInterpreterState_SetEvalFrameFunc(interpreter, evaluate);
+}
 
 }  // namespace
 
 bool start_events() {
-  evaluate_untraced = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
-  use_up_small_function_versions();
-  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(), evaluate);
+  set_hook();
+  close_gaps();
+  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Main(), evaluate);
   return true;
+}
+
+void stop_events() {
+  PyInterpreterState* interpreter = PyInterpreterState_Main();
+  if (_PyInterpreterState_GetEvalFrameFunc(interpreter) == evaluate)
+    _PyInterpreterState_SetEvalFrameFunc(interpreter, evaluate_untraced);
+  for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
+       thread = PyThreadState_Next(thread)) {
+    if (thread->c_profilefunc != on_profile) continue;
+    thread->c_profilefunc = nullptr;
+    update_tracing_flag(thread);
+  }
+}
+
+void await_safe_point() { set_hook(); }
+
+void watch_open_frames(PyThreadState* thread) {
+  if (thread->c_profilefunc != nullptr && thread->c_profilefunc != on_profile) {
+    return agent.unseen(
+        "not seen: the ends of Python functions that were running at the attach, in a thread that has a "
+        "profiler of its own");
+  }
+  thread->c_profilefunc = on_profile;
+  update_tracing_flag(thread);
 }
 
 void check_events() {

@@ -27,7 +27,7 @@ __thread ImportSpans imports;
 }  // namespace
 
 CodeInfo learn_code(PyCodeObject* code) {
-  CodeInfo info{CodeInfo::kKnown};
+  CodeInfo info{uintptr_t{session()} << CodeInfo::kSessionShift};
   aside([&] {
     const Utf8 name(name_of(code));
     const Utf8 file(code->co_filename);
@@ -41,6 +41,31 @@ CodeInfo learn_code(PyCodeObject* code) {
     set_code_extra(reinterpret_cast<PyObject*>(code), code_extra_index, reinterpret_cast<void*>(info.bits));
   });
   return info;
+}
+
+void forget_open_frames() {
+  imports = {};
+  coroutine_depth = 0;
+}
+
+void report_open_frames(int skipped) {
+  OpenFrames frames;
+  for_each_frame(PyThreadState_Get(), [&](PyCodeObject* code, auto /*line*/) {
+    if (skipped-- <= 0) frames.add(info_of(code).id());
+    return true;
+  });
+}
+
+void report_open_frames_of(const PyThreadState* thread) {
+  OpenFrames frames;
+  for_each_frame(thread, [&](PyCodeObject* code, auto /*line*/) {
+    Name name;
+    Name file;
+    append_utf8(name, name_of(code));
+    append_utf8(file, code->co_filename);
+    frames.add(agent.define(wire::Layer::python, name.view(), file.view(), code->co_firstlineno));
+    return true;
+  });
 }
 
 void open_import(PyObject* module_name) {

@@ -8,13 +8,14 @@ namespace stratrace::python {
 
 // Kept with the code object, so that it dies with it.
 struct CodeInfo {
-  static constexpr uintptr_t kKnown = uintptr_t{1} << 32;
-  static constexpr uintptr_t kCoroutine = kKnown << 1;
-  static constexpr uintptr_t kImport = kKnown << 2;
+  static constexpr uintptr_t kCoroutine = uintptr_t{1} << 30;
+  static constexpr uintptr_t kImport = kCoroutine << 1;
+  static constexpr unsigned kSessionShift = 32;
 
   uintptr_t bits;
 
-  [[nodiscard]] FunctionId id() const { return static_cast<FunctionId>(bits); }
+  [[nodiscard]] FunctionId id() const { return bits & wire::kMaxId; }
+  [[nodiscard]] bool is_current() const { return bits >> kSessionShift == session(); }
   [[nodiscard]] bool is_plain() const { return (bits & (kCoroutine | kImport)) == 0; }
 };
 
@@ -32,10 +33,17 @@ inline CodeInfo known_info_of(const PyCodeObject* code) {
 
 inline CodeInfo info_of(PyCodeObject* code) {
   const CodeInfo info = known_info_of(code);
-  if (info.bits != 0) [[likely]]
+  if (info.is_current()) [[likely]]
     return info;
   return learn_code(code);
 }
+
+// Starts the thread's bookkeeping afresh.
+void forget_open_frames();
+// Reports the frames that the thread has open, but for the first `skipped`.
+void report_open_frames(int skipped);
+// The same while it is stopped anywhere, with or without the GIL.
+void report_open_frames_of(const PyThreadState* thread);
 
 void open_import(PyObject* module_name);
 void close_import(End end);

@@ -14,6 +14,8 @@ inline __thread PyObject* greenlet_module_followed;
 // Call after each import.
 void look_for_greenlets();
 void follow_greenlets();
+// A new tracer knows none of their frames.
+void forget_greenlets();
 
 inline void watch_for_greenlets() {
   if (greenlet_module_followed != greenlet_module) [[unlikely]]

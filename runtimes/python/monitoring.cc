@@ -77,6 +77,8 @@ inline FunctionId id_of_callable(PyObject* callable) {
 using Arguments = PyObject* const*;
 
 PyObject* on_enter(PyObject* /*self*/, Arguments arguments, size_t /*count*/, PyObject* /*names*/) {
+  if (!is_in_step() && !catch_up(true)) [[unlikely]]
+    return Py_None;
   enter_frame(info_of(reinterpret_cast<PyCodeObject*>(arguments[0])), [] {
     PyFrameObject* frame = PyEval_GetFrame();
     return Object(frame != nullptr ? PyFrame_GetVarString(frame, "name") : nullptr);
@@ -86,18 +88,21 @@ PyObject* on_enter(PyObject* /*self*/, Arguments arguments, size_t /*count*/, Py
 
 template <End How>
 PyObject* on_leave(PyObject* /*self*/, Arguments arguments, size_t /*count*/, PyObject* /*names*/) {
-  leave_frame(info_of(reinterpret_cast<PyCodeObject*>(arguments[0])), How);
+  if (is_in_step() || catch_up(false)) [[likely]]
+    leave_frame(info_of(reinterpret_cast<PyCodeObject*>(arguments[0])), How);
   return Py_None;
 }
 
 PyObject* on_call(PyObject* /*self*/, Arguments arguments, size_t /*count*/, PyObject* /*names*/) {
-  enter(id_of_callable(arguments[2]));
+  if (is_in_step() || catch_up(false)) [[likely]]
+    enter(id_of_callable(arguments[2]));
   return Py_None;
 }
 
 template <End How>
 PyObject* on_c_leave(PyObject* /*self*/, Arguments arguments, size_t /*count*/, PyObject* /*names*/) {
-  leave(How, id_of_callable(arguments[2]));
+  if (is_in_step() || catch_up(false)) [[likely]]
+    leave(How, id_of_callable(arguments[2]));
   return Py_None;
 }
 
@@ -147,6 +152,28 @@ bool claim_tool(int except) {
   return false;
 }
 
+void free_tool() {
+  if (tool == kNoTool) return;
+  set_callbacks(tool, false);
+  monitoring().call("free_tool_id", "i", std::exchange(tool, kNoTool));
+}
+
+// Whichever comes first after an attach: a call on any thread, or the main thread's next instruction.
+_PyFrameEvalFunction evaluate_untraced;
+bool call_is_pending;
+
+PyObject* on_first_call(PyThreadState* thread, _PyInterpreterFrame* frame, int throwing) {
+  _PyInterpreterState_SetEvalFrameFunc(thread->interp, evaluate_untraced);
+  if (!is_in_step()) catch_up(false);
+  return evaluate_untraced(thread, frame, throwing);
+}
+
+int on_pending_call(void* /*unused*/) {
+  call_is_pending = false;
+  if (!is_in_step()) catch_up(false);
+  return 0;
+}
+
 using FastFunction = PyObject* (*)(PyObject*, Arguments, Py_ssize_t);
 FastFunction real_use_tool_id;
 
@@ -156,9 +183,8 @@ PyObject* use_tool_id(PyObject* module, Arguments arguments, Py_ssize_t count) {
   if (count == 2 && tool != kNoTool && PyLong_Check(arguments[0]) &&
       PyLong_AsLongAndOverflow(arguments[0], &overflow) == tool) {
     aside([] {
-      const int wanted = std::exchange(tool, kNoTool);
-      set_callbacks(wanted, false);
-      monitoring().call("free_tool_id", "i", wanted);
+      const int wanted = tool;
+      free_tool();
       if (!claim_tool(wanted))
         agent.unseen("not seen: Python calls after the program took all of sys.monitoring's tool ids");
     });
@@ -173,9 +199,26 @@ bool start_events() {
     real_use_tool_id = std::bit_cast<FastFunction>(
         divert(monitoring(), "use_tool_id", std::bit_cast<PyCFunction>(&use_tool_id)));
   }
+  for (KnownFunction& known : known_functions) known.definition = nullptr;
+  // An interpreter that has been started anew has given the number up.
+  if (tool != kNoTool && monitoring().call("get_tool", "i", tool).get() != Py_None) return true;
   tool = kNoTool;
   return claim_tool(kNoTool);
 }
+
+void stop_events() { free_tool(); }
+
+void await_safe_point() {
+  PyInterpreterState* interpreter = PyInterpreterState_Main();
+  if (const _PyFrameEvalFunction now = _PyInterpreterState_GetEvalFrameFunc(interpreter);
+      now != on_first_call)
+    evaluate_untraced = now;
+  _PyInterpreterState_SetEvalFrameFunc(interpreter, on_first_call);
+  if (!call_is_pending) call_is_pending = Py_AddPendingCall(on_pending_call, nullptr) == 0;
+}
+
+// Monitoring reaches the frames that are running already.
+void watch_open_frames(PyThreadState* /*thread*/) {}
 
 void check_events() {}
 

@@ -55,6 +55,7 @@ inline constexpr int kResumable = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERAT
 
 #if PY_MINOR_VERSION == 11
 using Frame = _PyInterpreterFrame;
+inline Frame* frame_of(PyFrameObject* object) { return object->f_frame; }
 inline PyObject* first_argument(const Frame* frame) { return frame->localsplus[0]; }
 // Calling a generator function runs a frame that only makes the generator.
 inline bool only_makes_generator(const Frame* frame) {
@@ -66,6 +67,7 @@ inline bool is_suspended(Frame* frame) {
 }
 #elif !STRATRACE_MONITORING
 using Frame = PyFrameObject;
+inline Frame* frame_of(PyFrameObject* object) { return object; }
 inline PyObject* first_argument(const Frame* frame) { return frame->f_localsplus[0]; }
 inline bool only_makes_generator(const Frame* /*frame*/) { return false; }
 #if PY_MINOR_VERSION == 10
@@ -75,37 +77,42 @@ inline bool is_suspended(const Frame* frame) { return frame->f_stacktop != nullp
 #endif
 #endif
 
-struct Running {
-  PyCodeObject* code = nullptr;
-  int line = 0;
-};
+// The flag that has the running frame, and those that it calls, report to the thread's profile function.
+#if PY_MINOR_VERSION == 9
+inline int& tracing_flag(PyThreadState* thread) { return thread->use_tracing; }
+#elif !STRATRACE_MONITORING
+inline auto& tracing_flag(PyThreadState* thread) { return thread->cframe->use_tracing; }
+#endif
+inline constexpr int kTracingOn = PY_MINOR_VERSION == 11 ? 255 : 1;
 
-// What a thread is running. This touches only the thread's own frames, and so needs no GIL.
-inline Running running_in(const PyThreadState* thread) {
-#if PY_MINOR_VERSION >= 11
+// Calls `visit(code, line)` for each frame of a thread, innermost first, until it returns false. `line` is a
+// function. This touches only the thread's own frames, and so needs no GIL.
+template <typename Visit>
+void for_each_frame(const PyThreadState* thread, Visit visit) {
+#if PY_MINOR_VERSION >= 12
 #if PY_MINOR_VERSION >= 13
   _PyInterpreterFrame* frame = thread->current_frame;
 #else
   _PyInterpreterFrame* frame = thread->cframe->current_frame;
 #endif
-#if PY_MINOR_VERSION == 11
-  if (frame == nullptr) return {};
-  return {frame->f_code,
-          PyCode_Addr2Line(frame->f_code, _PyInterpreterFrame_LASTI(frame) * sizeof(_Py_CODEUNIT))};
-#else
   // A frame starts with its code, which may be tagged, and its caller. The interpreter's own frames have no
-  // code.
+  // code, or code that is named for its file.
   for (; frame != nullptr; frame = reinterpret_cast<_PyInterpreterFrame**>(frame)[1]) {
-    auto* code = reinterpret_cast<PyObject*>(*reinterpret_cast<uintptr_t*>(frame) & ~uintptr_t{7});
-    if (code != nullptr && PyCode_Check(code) && reinterpret_cast<PyCodeObject*>(code)->co_extra != nullptr) {
-      return {reinterpret_cast<PyCodeObject*>(code), PyUnstable_InterpreterFrame_GetLine(frame)};
-    }
+    auto* code = reinterpret_cast<PyCodeObject*>(*reinterpret_cast<uintptr_t*>(frame) & ~uintptr_t{7});
+    if (code == nullptr || !PyCode_Check(code) || code->co_name == code->co_filename) continue;
+    if (!visit(code, [frame] { return PyUnstable_InterpreterFrame_GetLine(frame); })) return;
   }
-  return {};
-#endif
+#elif PY_MINOR_VERSION == 11
+  for (Frame* frame = thread->cframe->current_frame; frame != nullptr; frame = frame->previous) {
+    const auto line = [frame] {
+      return PyCode_Addr2Line(frame->f_code, _PyInterpreterFrame_LASTI(frame) * sizeof(_Py_CODEUNIT));
+    };
+    if (!only_makes_generator(frame) && !visit(frame->f_code, line)) return;
+  }
 #else
-  return thread->frame == nullptr ? Running()
-                                  : Running{thread->frame->f_code, PyFrame_GetLineNumber(thread->frame)};
+  for (Frame* frame = thread->frame; frame != nullptr; frame = frame->f_back) {
+    if (!visit(frame->f_code, [frame] { return PyFrame_GetLineNumber(frame); })) return;
+  }
 #endif
 }
 
@@ -163,6 +170,16 @@ class Utf8 {
  private:
   Object bytes_;
 };
+
+// The same for a str that may be read but not called upon.
+inline void append_utf8(Name& to, PyObject* text) {
+  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
+    const Py_UCS4 code = PyUnicode_READ_CHAR(text, i);
+    int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    to << static_cast<char>(following == 0 ? code : (0xff80 >> following) | code >> 6 * following);
+    while (following-- != 0) to << static_cast<char>(0x80 | (code >> 6 * following & 0x3f));
+  }
+}
 
 inline PyObject* gc_module;
 

@@ -13,6 +13,10 @@ constexpr rb_event_flag_t kFiberEvents =
 constexpr rb_event_flag_t kCEvents = RUBY_EVENT_C_CALL | RUBY_EVENT_C_RETURN;
 
 FunctionId collection;
+uint32_t hooked_session;
+bool hooked;
+
+void update_hooks();
 
 // Returns the span to open around the method, if any.
 [[gnu::noinline]] FunctionId begin_special(const Event& event, Role role) {
@@ -35,6 +39,12 @@ inline void open_frame(Fiber& fiber, const Event& event, Place place, ID c_metho
 }
 
 [[gnu::noinline]] void on_any_event(Event* event) {
+  if (!is_in_step()) [[unlikely]] {
+    update_hooks();
+    Fiber::forget_current();
+    if (!is_tracing() || !hooked) return;
+    thread_session = hooked_session;
+  }
   const ControlFrame* frame = event->frame;
   if ((event->type & kFiberEvents) != 0) [[unlikely]] {
     if (event->type != RUBY_EVENT_FIBER_SWITCH || frame->is_dummy()) Fiber::forget(event->context);
@@ -51,15 +61,13 @@ inline void open_frame(Fiber& fiber, const Event& event, Place place, ID c_metho
   switch (event->type) {
     case RUBY_EVENT_CALL:
       fiber->unwind_below(place + 1);
-      return open_frame(*fiber, *event, place, 0,
-                        find_method(*event, frame->method_entry(), frame->instructions));
+      return open_frame(*fiber, *event, place, 0, find_method(*event));
     case RUBY_EVENT_C_CALL:
       fiber->unwind_below(here);
-      return open_frame(*fiber, *event, place, event->method,
-                        find_method(*event, event->owner, event->method));
+      return open_frame(*fiber, *event, place, event->method, find_method(*event));
     case RUBY_EVENT_B_CALL:  // It shares its frame with a method made by define_method.
       fiber->unwind_below(place);
-      return open_frame(*fiber, *event, place, 0, find_method(*event, frame->instructions, Qfalse));
+      return open_frame(*fiber, *event, place, 0, find_method(*event));
     case RUBY_EVENT_FIBER_SWITCH:
     case RUBY_EVENT_THREAD_BEGIN: return;
     default:
@@ -73,7 +81,7 @@ inline void open_frame(Fiber& fiber, const Event& event, Place place, ID c_metho
 
 // The usual call and return, which need no stack frame here.
 void on_event(VALUE /*data*/, Event* event) {
-  Fiber* fiber = Fiber::still_running(*event);
+  Fiber* fiber = is_in_step() ? Fiber::still_running(*event) : nullptr;
   const ControlFrame* frame = event->frame;
   if (fiber != nullptr && event->type == RUBY_EVENT_RETURN) {
     if (const OpenFrame* ended = fiber->try_pop(place_of(frame))) [[likely]]
@@ -89,6 +97,7 @@ void on_event(VALUE /*data*/, Event* event) {
 }
 
 void on_collection(VALUE /*data*/, Event* event) {
+  if (hooked_session != session()) return;
   if (event->type == RUBY_INTERNAL_EVENT_GC_ENTER) return enter(collection);
   leave(End::returned, collection);
 }
@@ -126,12 +135,14 @@ bool add_c_events_in_place(rb_event_flag_t events) {
   return true;
 }
 
-void start(void* /*argument_count*/) {
-  watch_collections();
+void add_hooks() {
+  if (static bool prepared = false; !std::exchange(prepared, true)) {
+    watch_collections();
+    rb_set_end_proc([](VALUE) { exiting = true; }, Qnil);  // Being the first, it runs last.
+  }
+  forget_methods();
   if (void** ractor = current_ractor())
     report_interpreter_lock(wire::Layer::ruby, ractor, kRactorHead, kSleepersShareGvl);
-  agent.set_locator(wire::Layer::ruby, locate);
-  rb_set_end_proc([](VALUE) { exiting = true; }, Qnil);  // Being the first, it runs last.
   collection = agent.define(wire::Layer::ruby, kGarbageCollection, "", 0);
   const rb_event_flag_t collection_events =
       collection == kNotTraced ? 0 : RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT;
@@ -139,11 +150,54 @@ void start(void* /*argument_count*/) {
   const rb_event_flag_t events = kFiberEvents | RUBY_EVENT_CALL | RUBY_EVENT_RETURN |
                                  (agent.ruby.blocks ? RUBY_EVENT_B_CALL | RUBY_EVENT_B_RETURN : 0);
   add_hook(on_event, events);
-  if (agent.ruby.operators || !add_c_events_in_place(events | collection_events))
+  if (agent.ruby.operators || (reports_c_methods() && !add_c_events_in_place(events | collection_events)))
     add_hook(on_event, kCEvents);
+}
+
+bool yjit_is_on() {
+  const VALUE machine = rb_const_get(rb_cObject, rb_intern("RubyVM"));
+  return rb_const_defined_at(machine, rb_intern("YJIT")) != 0 &&
+         rb_check_funcall(rb_const_get_at(machine, rb_intern("YJIT")), rb_intern("enabled?"), 0, nullptr) ==
+             Qtrue;
+}
+
+// Adds the hooks or takes them out, if tracing has begun or ended.
+void update_hooks() {
+  if (const uint32_t now = session(); std::exchange(hooked_session, now) == now) return;
+  bool declined = false;
+  quietly([&] {
+    for (const auto hook : {on_event, on_collection}) {
+      if (hooked) rb_remove_event_hook(std::bit_cast<rb_event_hook_func_t>(hook));
+    }
+    declined = hooked_session % 2 != 0 && attached && !agent.ruby.under_yjit && yjit_is_on();
+    hooked = hooked_session % 2 != 0 && !declined;
+    if (hooked) add_hooks();
+  });
+  if (!declined) return;
+  agent.set_locator(wire::Layer::ruby, nullptr);
+  agent.mark(wire::Mark::agent_left, {});
+  agent.unseen(
+      "script layer not traced: Ruby runs with YJIT, whose compiled code would be thrown away for good; pass "
+      "--ruby-yjit to accept that");
+}
+
+void start(void* /*argument_count*/) {
+  agent.set_locator(wire::Layer::ruby, locate);
+  update_hooks();
+}
+
+// Whichever thread next runs Ruby code adds the hooks before it does.
+void join_thread() {
+  if (ruby_native_thread_p() != 0) postpone([](void* /*unused*/) { update_hooks(); });
+  Fiber::join_thread();
+}
+
+wire::Attachment attach() {
+  agent.set_locator(wire::Layer::ruby, locate);
+  return {rb_cThread != 0, nullptr, {}, join_thread};
 }
 
 }  // namespace
 }  // namespace stratrace::ruby
 
-STRATRACE_ADAPTER(stratrace::ruby::kAbi, stratrace::ruby::start)
+STRATRACE_ADAPTER(stratrace::ruby::kAbi, stratrace::ruby::start, stratrace::ruby::attach)

@@ -54,16 +54,22 @@ class Fiber {
   }
   // The fiber that an event is from, or null. Its lane becomes the thread's.
   static Fiber* of(const Event& event) {
-    return event.context == current_context ? current : switch_to(event.context);
+    return event.context == current_context ? current : switch_to(event);
   }
   // The fiber has ended, or it is a new one at the address of one that was collected.
   static void forget(const void* context);
+  // The thread's next event will look its fiber up again.
+  static void forget_current() { current_context = nullptr; }
+  // For a thread that is stopped anywhere: gives it the lane of the fiber that it is running, if any, and
+  // reports that one's frames.
+  static void join_thread();
   static bool any_on_this_thread() { return current_context != nullptr; }
 
  private:
   bool grow();
   static Fiber* find(const void* context);
-  static Fiber* switch_to(const void* context);
+  static Fiber* switch_to(const Event& event);
+  void inherit_frames(const Event& event);
 
   static inline __thread const void* current_context;
   static inline __thread Fiber* current;
@@ -72,6 +78,7 @@ class Fiber {
   OpenFrame* top_;
   OpenFrame* end_;
   const void* context_;
+  uint32_t session_;
   Fiber* next_;  // In its bucket.
 };
 

@@ -55,27 +55,33 @@ void watch_collections() {
   rb_gc_register_mark_object(rb_data_typed_object_wrap(0, &major_by, &type));
 }
 
-Method learn_method(Event& event, Method& place, VALUE object, VALUE detail) {
+Method describe_method(Event& event) {
   const bool in_c = event.type == RUBY_EVENT_C_CALL;
   const bool block = event.type == RUBY_EVENT_B_CALL;
-  Method method{object, detail, 0, kNotTraced, false, Role::plain};
-  quietly([&] {
-    Name name;
-    bool lasting = true;
-    const VALUE owner = block ? Qnil : rb_tracearg_defined_class(event.opaque());
-    const VALUE symbol = block ? Qnil : rb_tracearg_method_id(event.opaque());
-    if (!NIL_P(owner)) lasting = append_owner(name, owner);
-    if (NIL_P(symbol) && in_c) return;
-    name << text_of(NIL_P(symbol) ? rb_profile_frame_label(event.frame->instructions) : rb_sym2str(symbol));
-    method.role = role_of(name.view(), in_c);
+  Method method{0, 0, 0, kNotTraced, false, Role::plain};
+  Name name;
+  const VALUE owner = block ? Qnil : rb_tracearg_defined_class(event.opaque());
+  const VALUE symbol = block ? Qnil : rb_tracearg_method_id(event.opaque());
+  const bool lasting = NIL_P(owner) || append_owner(name, owner);
+  if (NIL_P(symbol) && in_c) return method;
+  name << text_of(NIL_P(symbol) ? rb_profile_frame_label(event.frame->instructions) : rb_sym2str(symbol));
+  method.role = role_of(name.view(), in_c);
 
-    VALUE file = in_c ? Qnil : rb_profile_frame_path(event.frame->instructions);
-    const VALUE line = in_c ? Qnil : rb_profile_frame_first_lineno(event.frame->instructions);
-    method.id =
-        agent.define(wire::Layer::ruby, name.view(), text_of(file), RB_FIXNUM_P(line) ? FIX2LONG(line) : 0);
-    RB_GC_GUARD(file);
-    method.old = lasting && is_old(object) && (in_c || is_old(detail));
-  });
+  VALUE file = in_c ? Qnil : rb_profile_frame_path(event.frame->instructions);
+  const VALUE line = in_c ? Qnil : rb_profile_frame_first_lineno(event.frame->instructions);
+  method.id =
+      agent.define(wire::Layer::ruby, name.view(), text_of(file), RB_FIXNUM_P(line) ? FIX2LONG(line) : 0);
+  RB_GC_GUARD(file);
+  method.old = lasting;
+  return method;
+}
+
+Method learn_method(Event& event, Method& place, VALUE object, VALUE detail) {
+  Method method{};
+  quietly([&] { method = describe_method(event); });
+  method.object = object;
+  method.detail = detail;
+  method.old = method.old && is_old(object) && (event.type == RUBY_EVENT_C_CALL || is_old(detail));
   method.collections = collections[method.old ? 1 : 0];
   return place = method;
 }

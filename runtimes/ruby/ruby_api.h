@@ -29,7 +29,20 @@ struct ControlFrame {
   const VALUE* environment;
 
   // A fiber that has yet to run anything has only the frame that it was made with.
-  [[nodiscard]] bool is_dummy() const { return (environment[0] & 0x7fff0001) == 0x79990001; }
+  [[nodiscard]] bool is_dummy() const { return magic() == 0x79990001; }
+  [[nodiscard]] bool is_block() const { return magic() == 0x22220001; }
+  [[nodiscard]] bool is_c_method() const { return magic() == 0x55550001; }
+  // A method made by define_method runs in its block's frame.
+  [[nodiscard]] bool is_method() const {
+    return magic() == 0x11110001 || (is_block() && (environment[0] & 0x40) != 0);
+  }
+  [[nodiscard]] VALUE magic() const { return environment[0] & 0x7fff0001; }
+
+  static constexpr ptrdiff_t kSize = RUBY_API_VERSION_CODE >= 30300 ? 56 : 64;
+  // Its caller is 1 further.
+  [[nodiscard]] const ControlFrame* further(ptrdiff_t frames) const {
+    return reinterpret_cast<const ControlFrame*>(reinterpret_cast<const char*>(this) + frames * kSize);
+  }
 
   // Of a method's frame. Once the method has used `$~` or the like, a holder of those stands in between.
   [[nodiscard]] VALUE method_entry() const {
@@ -40,15 +53,28 @@ struct ControlFrame {
   }
 };
 
+// rb_execution_context_t. There is one for each fiber.
+struct Context {
+  const VALUE* stack;
+  size_t stack_size;
+  const ControlFrame* frame;
+
+  // Just past the outermost frame.
+  [[nodiscard]] const ControlFrame* end() const {
+    return reinterpret_cast<const ControlFrame*>(stack + stack_size);
+  }
+};
+
 // rb_trace_arg_t
 struct Event {
   rb_event_flag_t type;
-  const void* context;  // One for each fiber.
+  const Context* context;
   const ControlFrame* frame;
   VALUE self;
   ID method;  // These three are set for C methods.
   ID called_as;
   VALUE owner;
+  VALUE unread[4];
 
   rb_trace_arg_t* opaque() { return reinterpret_cast<rb_trace_arg_t*>(this); }
 };
@@ -68,14 +94,33 @@ struct HookList {
 inline constexpr size_t kRactorHead = 448;
 inline constexpr bool kSleepersShareGvl = RUBY_API_VERSION_CODE >= 30300;
 
-inline void** current_ractor() {
-  struct Thread {  // rb_thread_t
-    void* links[2];
-    VALUE self;
-    void** ractor;
-  };
-  const auto* thread = static_cast<const Thread*>(RTYPEDDATA_DATA(rb_thread_current()));
-  return thread->self == rb_thread_current() ? thread->ractor : nullptr;
+// rb_thread_t
+struct Thread {
+  void* links[2];
+  VALUE self;
+  void** ractor;
+  void* unread[RUBY_API_VERSION_CODE >= 30200 ? 2 : 1];
+  const Context* context;
+
+  // Null if it is not laid out as it should be.
+  static const Thread* current() {
+    const auto* thread = static_cast<const Thread*>(RTYPEDDATA_DATA(rb_thread_current()));
+    return thread->self == rb_thread_current() ? thread : nullptr;
+  }
+};
+
+inline void** current_ractor() { return Thread::current() != nullptr ? Thread::current()->ractor : nullptr; }
+
+// Has a thread of the interpreter's call `job` at its next safe point. Safe in a signal handler.
+inline void postpone(void (*job)(void*)) {
+#if RUBY_API_VERSION_CODE >= 30300
+  if (const rb_postponed_job_handle_t handle = rb_postponed_job_preregister(0, job, nullptr);
+      handle != POSTPONED_JOB_HANDLE_INVALID)
+    rb_postponed_job_trigger(handle);
+#else
+  // Only a new entry alerts the calling thread.
+  rb_postponed_job_register(0, job, nullptr);
+#endif
 }
 
 // The main Ractor's hooks, known by the events that they ask for. They come early in its rb_ractor_pub.

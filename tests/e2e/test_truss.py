@@ -4,7 +4,8 @@ import re
 import signal
 
 import pytest
-from harness import PERL, PYTHON, RUBY, read_line
+from attaching import Service, Tracer, status
+from harness import PERL, PYTHON, RUBY, read_line, wait_until
 
 
 def truss(workspace, *arguments):
@@ -148,16 +149,21 @@ def test_a_running_process_is_traced_with_its_threads_and_left_running(root):
         print(sys.stdin.read())""")
     assert read_line(service.stdout) == "ready\n"
     tracer = root.start(root.stratrace, "truss", "-lst", "getpgrp", "-p", str(service.pid))
-    read_line(tracer.stderr)
-    pid, tid = map(int, re.match(r" *(\d+)/(\d+): getpgrp\(\) = ", read_line(tracer.stderr)).groups())
-    assert pid == service.pid != tid and "libc.so.6`getpgrp" in read_line(tracer.stderr)
+    while not (call := re.match(r" *(\d+)/(\d+): getpgrp\(\) = ", line := read_line(tracer.stderr))):
+        assert line
+    pid, tid = map(int, call.groups())
+    assert pid == service.pid != tid and "[tick " in line
     tracer.send_signal(signal.SIGINT)
-    assert "_PyEval_EvalFrameDefault" in tracer.communicate(timeout=60)[1] and tracer.returncode == 0
+    stack = tracer.communicate(timeout=60)[1]
+    assert "libc.so.6`getpgrp" in stack and "_PyEval_EvalFrameDefault" in stack and tracer.returncode == 0
     assert service.communicate("alive", timeout=60)[0] == "alive\n"
 
 
-def test_a_running_process_that_cannot_be_traced_gets_one_message(user):
-    service = user.start("cat")
-    for pid, message in ((service.pid, "BPF is not permitted; run as root"), (2 ** 30, "No such process")):
-        result = user.tool("truss", "-p", str(pid))
-        assert result.returncode == 1 and result.stderr.count("\n") == 1 and message in result.stderr
+def test_a_process_that_a_debugger_holds_gets_the_kernels_view(root):
+    service = Service.of(root, "perl")
+    root.start("strace", "-o", "/dev/null", "-p", str(service.pid))
+    wait_until(lambda: status(service.pid)["TracerPid"] != "0")
+    tracer = Tracer(root, "-st", "write", "-p", service.pid, verb=["truss"])
+    service.work()
+    tracer.stop()
+    assert 'write(1, "ready 2' in tracer.said and "Perl_pp_print" in tracer.said and "holds it with ptrace" in tracer.said

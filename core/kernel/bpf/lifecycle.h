@@ -9,22 +9,6 @@ const volatile __u64 cookie;
 const volatile __u8 running_threads;
 __u32 last_task = FIRST_TASK;
 
-SEC("tp_btf/sched_process_wait")
-int on_announce(__u64* context) {
-  struct task_struct* task = bpf_get_current_task_btf();
-  struct traced_task* state = traced(task);
-  if (!state) return 0;
-  const struct pt_regs* regs = (void*)bpf_task_pt_regs(task);
-  struct bare_event event;
-  read_syscall_words(regs, event.words);
-  if (!is_own_syscall(regs) || event.words[4] != cookie) return 0;
-  state->slot_address = event.words[2];
-  stamp_at(state, &event.head, KERNEL_ANNOUNCE, SAME_POSITION);
-  event.words[0] = event.words[5];
-  send(state, &event, 1);
-  return 0;
-}
-
 // Starts tracing `child`, and completes and sends `event`, which is its parent's.
 static __always_inline struct traced_task* take_on(struct task_struct* child, struct traced_task* parent,
                                                    struct bare_event* event) {
@@ -51,8 +35,25 @@ static __always_inline struct traced_task* take_on_running_thread(struct task_st
   struct traced_task* leader = running_threads ? state_of(task->group_leader) : 0;
   if (!leader) return 0;
   struct bare_event event = {};
-  stamp_at(leader, &event.head, KERNEL_FORK, SAME_POSITION);
+  stamp_at(leader, &event.head, KERNEL_FOUND_THREAD, SAME_POSITION);
   return take_on(task, leader, &event);
+}
+
+SEC("tp_btf/sched_process_wait")
+int on_announce(__u64* context) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct traced_task* state = traced(task);
+  if (!state) state = take_on_running_thread(task);
+  if (!state) return 0;
+  const struct pt_regs* regs = (void*)bpf_task_pt_regs(task);
+  struct bare_event event;
+  read_syscall_words(regs, event.words);
+  if (!is_own_syscall(regs) || event.words[4] != cookie) return 0;
+  state->slot_address = event.words[2];
+  stamp_at(state, &event.head, KERNEL_ANNOUNCE, SAME_POSITION);
+  event.words[0] = event.words[5];
+  send(state, &event, 1);
+  return 0;
 }
 
 SEC("tp_btf/sched_process_fork")

@@ -9,6 +9,7 @@
 namespace stratrace::machine {
 
 inline constexpr uint16_t kElfMachine = EM_X86_64;
+inline constexpr uint32_t kAuditMachine = 0xc000003e;  // As seccomp names it.
 inline constexpr unsigned kDwarfStackPointer = 7;
 inline constexpr std::string_view kLoaderName = "ld-linux-x86-64.so.2";
 

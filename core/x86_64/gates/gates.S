@@ -308,16 +308,17 @@ end_function gate_syscall
 /* The caller's stack pointer: rsp, plus 8 once the stub has pushed R.
  * DW_OP_breg7 0; DW_OP_breg16 0; lit15; and; lit10; ge; lit3; shl; plus */
 #define CALLER_SP 0x77, 0, 0x80, 0, 0x3f, 0x1a, 0x3a, 0x2a, 0x33, 0x24, 0x22
-/* The stub's StubOrigin, which lies after the code, from the displacement of its push.
- * DW_OP_breg16 0; const1s -16; and; dup; plus_uconst 6; deref_size 4; plus; plus_uconst 10 */
-#define ORIGIN 0x80, 0, 0x09, 0xf0, 0x1a, 0x12, 0x23, 6, 0x94, 4, 0x22, 0x23, 10
+/* The stub's StubOrigin, which lies after the code, from the displacement of its push. deref_size
+ * would crash libdw.
+ * DW_OP_breg16 0; const1s -16; and; dup; plus_uconst 2; deref; const1u 32; shr; plus; plus_uconst 10 */
+#define ORIGIN 0x80, 0, 0x09, 0xf0, 0x1a, 0x12, 0x23, 2, 0x06, 0x08, 32, 0x25, 0x22, 0x23, 10
 
 function stubs
         .cfi_personality 0x1b, on_unwind
         /* DW_CFA_def_cfa_expression: CALLER_SP; plus_uconst 8; ORIGIN; plus_uconst 8; deref; minus */
-        .cfi_escape 0x0f, 30, CALLER_SP, 0x23, 8, ORIGIN, 0x23, 8, 0x06, 0x1c
+        .cfi_escape 0x0f, 32, CALLER_SP, 0x23, 8, ORIGIN, 0x23, 8, 0x06, 0x1c
         .cfi_escape 0x16, 7, 11, CALLER_SP      /* DW_CFA_val_expression rsp */
-        .cfi_escape 0x10, 16, 13, ORIGIN        /* DW_CFA_expression rip */
+        .cfi_escape 0x10, 16, 15, ORIGIN        /* DW_CFA_expression rip */
         .set    .Lorigin, 0
         .rept   STUB_COUNT
         call    *-16(%rsp)

@@ -10,7 +10,13 @@
 #include "gates/layout.h"
 #include "wire/arena.h"
 
+namespace stratrace::wire {
+struct Slip;
+}
+
 namespace stratrace::agent {
+
+class Backlog;
 
 // A thread's private view of its ring. All zero means that there is none yet.
 struct Writer {
@@ -21,6 +27,7 @@ struct Writer {
   uint64_t mask;
   std::byte* ring;
   wire::Slot* slot;
+  Backlog* backlog;  // Null until the ring first overflows.
 };
 
 // The caller-saved registers of the interrupted code. A handler may change them.
@@ -73,7 +80,8 @@ struct StubOrigin {
   uint64_t chain;  // How many stubs lie between this one and a real return address.
 };
 
-inline constexpr uint64_t kMaxChain = 7;  // The unwinding rule in gates.S has room for no more.
+inline constexpr uint64_t kStubReturn = 4;  // Where in a stub its function returns to.
+inline constexpr uint64_t kMaxChain = 7;    // The unwinding rule in gates.S has room for no more.
 inline constexpr uint32_t kStubBuckets = 1U << (32 - STUB_HASH_SHIFT);
 
 constexpr uint32_t stub_bucket(uint64_t return_address) {
@@ -114,6 +122,7 @@ void on_call(Registers* registers, CallFrame* frame);
 void on_return(Registers* registers, uint64_t* return_slot);
 void on_hook(Registers* registers, HookFrame* frame);
 int on_unwind(int version, int actions);
+void on_errand(wire::Slip* slip);
 }
 #pragma GCC visibility pop
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "wire/arena.h"
+
 namespace stratrace::patcher {
 namespace {
 
@@ -34,7 +36,8 @@ std::set<uint64_t> Layout::move(const std::set<uint64_t>& addresses) {
   }
   // These come second, so that a relay never takes bytes that a plain window could have had.
   for (const Instruction* in : awkward) {
-    if (!move_plainly(*in) && !move_with_relay(*in) && !move_with_branches(*in)) refused.insert(in->address);
+    if (!move_plainly(*in) && (live_ || (!move_with_relay(*in) && !move_with_branches(*in))))
+      refused.insert(in->address);
   }
   return refused;
 }
@@ -98,7 +101,8 @@ std::optional<Instructions> Layout::find_window(const Instruction& in, size_t si
     ++last;
   }
   const Instruction* first = &in;
-  while (last->end() - first->address < size) {
+  while (last->end() - first->address < size ||
+         (live_ && first->address % wire::kPageSize > wire::kPageSize - size)) {
     if (first == function.data() || !is_available(first[-1]) || !can_follow(first[-1], *first, entered)) {
       return std::nullopt;
     }

@@ -8,6 +8,9 @@
 //   2. two bytes or more, with a short jump to a five-byte *relay* nearby. The relay sits in padding, or in
 //      the spare bytes of a window made for the purpose;
 //   3. five bytes or more that are branched into, with those branches moved as well and redirected.
+//
+// Patches that go in and come out while the code is in use must each stand alone, on one page, so there only
+// the first kind will do.
 #pragma once
 
 #include <map>
@@ -32,7 +35,8 @@ struct Window {
 class Layout {
  public:
   // No window covers an address in `untouchable`.
-  Layout(CodeMap& code, std::set<uint64_t> untouchable) : code_(code), untouchable_(std::move(untouchable)) {}
+  Layout(CodeMap& code, std::set<uint64_t> untouchable, bool live)
+      : code_(code), untouchable_(std::move(untouchable)), live_(live) {}
 
   // Moves the instructions at these addresses, and returns the addresses of those that cannot be moved.
   std::set<uint64_t> move(const std::set<uint64_t>& addresses);
@@ -55,6 +59,7 @@ class Layout {
 
   CodeMap& code_;
   std::set<uint64_t> untouchable_;
+  bool live_;
   std::map<uint64_t, Window> windows_;
   std::set<uint64_t> relays_;
 };

@@ -6,6 +6,8 @@
 namespace stratrace::patcher {
 namespace {
 
+constexpr uint64_t kSyscallSize = 2;
+
 // At one address: what must see the caller's own frame, the probe, other hooks, and last what stands for the
 // instruction itself.
 int turn_of(const Action& action) {
@@ -57,7 +59,7 @@ class Assembler {
   }
 
   void emit_instruction(const Instruction& in) {
-    PatchSet::Label label{offset(), offset()};
+    PatchSet::Label label{offset(), offset(), 0};
     bool replaced = false;
     if (const auto actions = set_.actions_.find(in.address); actions != set_.actions_.end()) {
       for (const Action& action : actions->second) {
@@ -66,8 +68,9 @@ class Assembler {
         if (!replaced) label.body = offset();
       }
     }
-    if (found_ != nullptr) found_->emplace_hint(found_->end(), in.address, label);
     if (!replaced) emit_moved(in);
+    label.end = offset();
+    if (found_ != nullptr) found_->emplace_hint(found_->end(), in.address, label);
   }
 
   void emit_action(const Action& action, const Instruction& in) {
@@ -76,6 +79,7 @@ class Assembler {
       case Action::Type::hook: call_agent(offsetof(wire::Gates, hook), action.value, in); break;
       case Action::Type::ret: through_gate({0xff, 0x25}, offsetof(wire::Gates, exit)); break;
       case Action::Type::syscall: emit_syscall(in); break;
+      case Action::Type::divert: emit_diversion(action.value); break;
     }
   }
 
@@ -86,8 +90,15 @@ class Assembler {
     through_gate({0xff, 0x25}, offsetof(wire::Gates, entry));
   }
 
+  void emit_diversion(size_t wrapper) {
+    bytes({0x48, 0x8d, 0x35, 6, 0, 0, 0});  // lea body(%rip), %rsi
+    bytes({0xff, 0x25});
+    refer_to_constant(wrapper < placement_.wrappers.size() ? placement_.wrappers[wrapper] : 0);
+  }
+
   // The agent answers in rcx, which a system call destroys anyway.
   void emit_syscall(const Instruction& in) {
+    const size_t top = code_.size();
     call_agent(offsetof(wire::Gates, syscall), Action::hook(wire::Hook::syscall).value, in);
     const size_t start = code_.size();
     bytes({0xe3, 0,       // jrcxz done
@@ -96,6 +107,8 @@ class Assembler {
            0xeb, 0,       // jmp   done
            0x0f, 0x05});  // 1: syscall
     call_agent(offsetof(wire::Gates, syscall), Action::hook(wire::Hook::after_syscall).value, in);
+    // The last two bytes stand for the `syscall` to a thread that is moved here in the middle of one.
+    if (set_.live_) bytes({0xeb, 2, 0xeb, static_cast<uint8_t>(top - code_.size() - 4)});
     for (const size_t operand : {start + 1, start + 7})
       code_[operand] = static_cast<char>(code_.size() - operand - 1);
   }
@@ -147,6 +160,9 @@ class Assembler {
 
   void push_constant(uint64_t value) {
     bytes({0xff, 0x35});
+    refer_to_constant(value);
+  }
+  void refer_to_constant(uint64_t value) {
     constants_.emplace_back(code_.size(), value);
     append(uint32_t{0});
   }
@@ -185,8 +201,8 @@ class Assembler {
   std::vector<wire::Patch> patches_;
 };
 
-PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable)
-    : code_(code), actions_(std::move(actions)), layout_(code, std::move(untouchable)) {
+PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable, bool live)
+    : code_(code), live_(live), actions_(std::move(actions)), layout_(code, std::move(untouchable), live) {
   std::set<uint64_t> addresses;
   std::map<uint64_t, uint64_t> loop_targets;
   for (auto& [address, list] : actions_) {
@@ -210,12 +226,43 @@ PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchabl
     }
   }
   Assembler::Labels labels;
-  size_ = Assembler(*this, {}, &labels).run().trampolines.size();
+  const std::string trampolines = Assembler(*this, {}, &labels).run().trampolines;
+  size_ = trampolines.size();
+  if (live) hash_ = std::hash<std::string>()(trampolines);
   labels_ = std::move(labels);
 }
 
 Assembly PatchSet::assemble(const Placement& placement) const {
   return Assembler(*this, placement, nullptr).run();
+}
+
+uint64_t PatchSet::fingerprint(const Placement& placement) const {
+  std::string all(bytes_in(std::span<const uint64_t>(placement.wrappers)));
+  all.append(bytes_of(hash_)).append(bytes_of(placement.load_bias)).append(bytes_of(placement.gates));
+  return std::hash<std::string>()(all);
+}
+
+std::optional<PatchSet::Resumption> PatchSet::resumption(uint64_t address, bool restarting) const {
+  if (const auto call = restarting ? labels_.find(address - kSyscallSize) : labels_.end();
+      call != labels_.end()) {
+    const auto actions = actions_.find(call->first);
+    return Resumption{call->second.end,
+                      actions != actions_.end() && actions->second.back().type == Action::Type::syscall};
+  }
+  const auto label = labels_.find(address);
+  if (label == labels_.end() || layout_.windows().contains(address)) return std::nullopt;
+  return Resumption{label->second.start, false};
+}
+
+std::optional<uint32_t> PatchSet::stubbed_function(uint64_t address) const {
+  const Instructions function = code_.function_at(address);
+  if (function.empty() || address == function.front().address || address >= function.back().end())
+    return std::nullopt;
+  const auto actions = actions_.find(function.front().address);
+  if (actions == actions_.end()) return std::nullopt;
+  const auto call = std::find_if(actions->second.begin(), actions->second.end(),
+                                 [](const Action& action) { return action.type == Action::Type::call; });
+  return call == actions->second.end() ? std::nullopt : call->function();
 }
 
 }  // namespace stratrace::patcher

@@ -16,6 +16,7 @@ struct Action {
     hook,     // Call the agent. `value` is its request.
     ret,      // Report a return. The instruction is a `ret`.
     syscall,  // Have the agent make the call. The instruction is a `syscall`.
+    divert,   // Send the call to a wire::Diversion's wrapper. `value` is its place in Placement::wrappers.
   };
   Type type;
   uint32_t value = 0;
@@ -40,6 +41,7 @@ struct Placement {
   uint64_t load_bias = 0;
   uint64_t trampolines = 0;
   wire::Gates gates{};
+  std::vector<uint64_t> wrappers;
 };
 
 struct Assembly {
@@ -49,8 +51,8 @@ struct Assembly {
 
 class PatchSet {
  public:
-  // `code` must outlive this.
-  PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable);
+  // `code` must outlive this. With `live`, the patches can go in and come out while the code is in use.
+  PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable, bool live = false);
 
   // The actions that were dropped, because there is no safe way to patch them in.
   [[nodiscard]] const Actions& refused() const { return refused_; }
@@ -58,6 +60,18 @@ class PatchSet {
   [[nodiscard]] size_t trampolines_size() const { return size_; }
 
   [[nodiscard]] Assembly assemble(const Placement& placement) const;
+  // Equal for placements that give the same trampolines, wherever those lie.
+  [[nodiscard]] uint64_t fingerprint(const Placement& placement) const;
+
+  // Where in the trampolines a thread goes on that was stopped at `address`, if that is inside a window. One
+  // that is to restart the system call before `address` goes on two bytes further back, as the kernel has it.
+  struct Resumption {
+    uint32_t offset;
+    bool through_gate;  // The restart will be reported.
+  };
+  [[nodiscard]] std::optional<Resumption> resumption(uint64_t address, bool restarting) const;
+  // The probed function that `address` is in, past its entry, if its calls return through a stub.
+  [[nodiscard]] std::optional<uint32_t> stubbed_function(uint64_t address) const;
 
  private:
   friend class Assembler;
@@ -66,15 +80,18 @@ class PatchSet {
   struct Label {
     uint32_t start;
     uint32_t body;
+    uint32_t end;
   };
 
   CodeMap& code_;
+  bool live_;
   Actions actions_;
   Layout layout_;
   Actions refused_;
   std::set<uint64_t> loops_;  // Jumps back to the start of their own function, which are not calls.
   std::map<uint64_t, Label> labels_;
   size_t size_ = 0;
+  uint64_t hash_ = 0;
 };
 
 }  // namespace stratrace::patcher
