@@ -30,7 +30,7 @@ function layOut() {
 }
 
 function time(nanoseconds) {
-  const [size, unit] = [[1e9, 's'], [1e6, 'ms'], [1e3, 'us']].find(([least]) => nanoseconds >= least) ?? [1, 'ns'];
+  const [size, unit] = [[1e9, 's'], [1e6, 'ms'], [1e3, 'us']].find(([least]) => nanoseconds >= least) || [1, 'ns'];
   return `${Number((nanoseconds / size).toPrecision(4))} ${unit}`;
 }
 
@@ -49,7 +49,7 @@ function draw() {
   const scale = width / (focus.x1 - focus.x0);
   const pixels = (node) => Math.min(width, (node.x1 - node.x0) * scale);
   const shown = [focus];
-  for (const node of shown) shown.push(...(node.children ?? []).filter((child) => pixels(child) >= NARROWEST_DRAWN));
+  for (const node of shown) shown.push(...(node.children || []).filter((child) => pixels(child) >= NARROWEST_DRAWN));
   graph.style('height', `${(shown.at(-1).depth + 1) * ROW_HEIGHT}px`)
     .selectAll('div').data([...focus.ancestors().slice(1), ...shown]).join('div')
     .classed('above', (node) => node.depth < focus.depth)
@@ -74,7 +74,7 @@ function search(text) {
   let total = 0;
   root.eachBefore((node) => {
     node.matches = wanted !== '' && node !== root && node.data.name.toLowerCase().includes(wanted);
-    node.covered = node.matches || node.parent?.covered;
+    node.covered = node.matches || (node !== root && node.parent.covered);
     if (node.matches && !node.parent.covered) total += node.value;
   });
   d3.select('#matched').text(wanted === '' ? '' : `Matched ${share(total)}`);

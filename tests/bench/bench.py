@@ -114,11 +114,17 @@ class Bench:
         run(self.record(*NATIVE)(program))
         size = Path("trace").stat().st_size / events
         peer_size = sum(path.stat().st_size for path in Path("uftrace.data").glob("*.dat")) / events
-        ours, peer = medians([[self.stratrace, "show", "trace"], ["uftrace", "replay", "--no-pager"]], self.repeats)
-        yield Row("`show` of 10 million events", f"{ours:.2f} s", f"uftrace replay {peer:.2f} s", ours / peer, 1 / 2)
+        # Folded, this recording is a few lines, so `show` is made to print them all.
+        for verb, peer_verb in (("show --no-fold", "replay"), ("report", "report")):
+            ours, peer = medians([[self.stratrace, *verb.split(), "trace"], ["uftrace", peer_verb, "--no-pager"]],
+                                 self.repeats)
+            yield Row(f"`{verb}` of 10 million events", f"{ours:.2f} s", f"uftrace {peer_verb} {peer:.2f} s",
+                      ours / peer, 1 / 2)
         yield Row("recording size", f"{size:.2f} bytes an event", f"uftrace {peer_size:.0f} bytes", size, 2, "bytes")
         peak = run(self.record(*NATIVE)(["./calls", "native", str(100 * MILLION)])).peak_megabytes
         yield Row("tracer's memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
+        peak = run([self.stratrace, "report", "trace"]).peak_megabytes
+        yield Row("`report`'s memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
 
     def usdt(self) -> Iterator[Row]:
         for path, ours, peer_name, peer, target in comparisons(self.record()([]), self.repeats):

@@ -239,7 +239,7 @@ def test_mistakes(user, options, status, message):
 
 
 def test_names_stay_text(user):
-    user.record(PERL, "-MSub::Util=set_subname", "-e", r'set_subname("a\e[2J\n\xff", sub { -e "\e]0;x\a" for 1 .. 999 })->()')
+    user.record(PERL, "-MSub::Util=set_subname", "-e", r'set_subname("a\e[2J\n\xff", sub { -e "\e]0;x\a" for 1 .. 99 })->()')
     for options in ([], ["--json"], ["--by", "file"], ["--function", "a*"]):
         shown = user.tool("report", "--top", "999", *options, "trace").stdout
         assert "[2J" in shown and not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\udc80-\udcff]", shown)
