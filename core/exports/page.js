@@ -19,7 +19,7 @@ const COLOURS = {
 const recording = JSON.parse(d3.select('#recording').text());
 const graph = d3.select('#graph');
 const root = layOut();
-let focus = root;
+let zoomed = root;
 
 function layOut() {
   const rows = recording.nodes.map(([parent, index, total, self, calls]) =>
@@ -46,15 +46,15 @@ function describe({ data }) {
 
 function draw() {
   const width = graph.node().clientWidth;
-  const scale = width / (focus.x1 - focus.x0);
+  const scale = width / (zoomed.x1 - zoomed.x0);
   const pixels = (node) => Math.min(width, (node.x1 - node.x0) * scale);
-  const shown = [focus];
+  const shown = [zoomed];
   for (const node of shown) shown.push(...(node.children || []).filter((child) => pixels(child) >= NARROWEST_DRAWN));
   graph.style('height', `${(shown.at(-1).depth + 1) * ROW_HEIGHT}px`)
-    .selectAll('div').data([...focus.ancestors().slice(1), ...shown]).join('div')
-    .classed('above', (node) => node.depth < focus.depth)
+    .selectAll('div').data([...zoomed.ancestors().slice(1), ...shown]).join('div')
+    .classed('above', (node) => node.depth < zoomed.depth)
     .classed('match', (node) => node.matches)
-    .style('left', (node) => `${Math.max(0, (node.x0 - focus.x0) * scale)}px`)
+    .style('left', (node) => `${Math.max(0, (node.x0 - zoomed.x0) * scale)}px`)
     .style('top', (node) => `${node.depth * ROW_HEIGHT}px`)
     .style('width', (node) => `${pixels(node)}px`)
     .style('background', (node) => COLOURS[node.data.layer])
@@ -63,8 +63,8 @@ function draw() {
 }
 
 function zoom(node) {
-  focus = node;
-  d3.select('#details').text(describe(focus));
+  zoomed = node;
+  d3.select('#details').text(describe(zoomed));
   draw();
 }
 
