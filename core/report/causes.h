@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <tuple>
 
 #include "report/stack.h"
 #include "report/table.h"
@@ -33,7 +34,9 @@ class Causes {
     const stitch::Function* from;
     const stitch::Function* call;
     uint32_t detail;  // An errno, or a wire::Mark.
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const {
+      return std::tie(from, call, detail) < std::tie(other.from, other.call, other.detail);
+    }
   };
 
   std::map<Key, Cause> calls_;

@@ -28,25 +28,71 @@ class Unwinder::AddressSpace {
   explicit AddressSpace(const std::vector<Module>& modules)
       : modules_(still_loaded(modules)), walker_(for_walker(modules_)) {}
 
-  NativeStack unwind(const Origin& origin) {
+  NativeStack unwind(const Origin& origin, const Stubs& stubs, bool interrupted) {
     const auto read_word = [&](uint64_t address, uint64_t& word) {
       const auto page = origin.stack.find(address - address % wire::kPageSize);
       if (page == origin.stack.end() || address % wire::kPageSize + sizeof word > page->second.size())
         return false;
       std::memcpy(&word, &page->second[address % wire::kPageSize], sizeof word);
+      if (const auto stub = stubs.find(word); stub != stubs.end()) word = stub->second;
       return true;
     };
     const elf::StackWalker::Walk walk = walker_.walk(origin.registers, read_word);
     NativeStack stack{{}, walk.whole};
+    stack.frames.reserve(walk.frames.size());
     for (const auto& [address, top] : walk.frames) {
-      stack.frames.emplace_back(describe(address)).top = top;
+      const Place& place = describe(address, !(interrupted && stack.frames.empty()));
+      stack.frames.push_back({&place, address, top});
       // An old _start has no rules to say that it is the first frame.
-      stack.whole |= stack.frames.back().text.find("`__libc_start_main") != std::string::npos;
+      stack.whole |= place.is_start;
     }
     return stack;
   }
 
+  // With `past`, the address is just past a call or a system call, and so may be another function's.
+  const Place& describe(uint64_t address, bool past) {
+    const auto [entry, added] = places_[past ? 1 : 0].try_emplace(address);
+    Place& place = entry->second;
+    if (!added) return place;
+    const uint64_t inside = address - (past ? 1 : 0);
+    const auto module = std::find_if(modules_.begin(), modules_.end(), [&](const Module& candidate) {
+      return inside >= candidate.start && inside < candidate.end;
+    });
+    if (module == modules_.end()) return place = {fmt::format("{:#x}", address)};
+    const auto [name, offset] = walker_.place_of(inside);
+    place.module = printable(base_name(module->path));
+    place.function = !name.empty() ? printable(elf::demangled(name))
+                     : past        ? ""
+                                   : fmt::format("{:#x}", function_start(*module, inside));
+    // A hook at a function's entry seems to have been called from its first byte.
+    place.text = name.empty() ? fmt::format("{}`{:#x}", place.module, address - module->load_bias)
+                 : offset == 0
+                     ? fmt::format("{}`{}", place.module, place.function)
+                     : fmt::format("{}`{}+{:#x}", place.module, place.function, offset + address - inside);
+    place.own = module->role == ModuleRole::agent || module->role == ModuleRole::adapter;
+    place.runs_scripts =
+        module->role == ModuleRole::adapter ||
+        std::count(std::begin(elf::kRunLoops), std::end(elf::kRunLoops), name.substr(0, name.find('.'))) != 0;
+    place.is_start = name.starts_with("__libc_start_main");
+    return place;
+  }
+
  private:
+  // The unwinding rules still say where a stripped module's functions begin.
+  uint64_t function_start(const Module& module, uint64_t address) {
+    const auto [entry, added] = functions_.try_emplace(module.start);
+    std::vector<elf::Extent>& extents = entry->second;
+    const uint64_t offset = address - module.load_bias;
+    try {
+      if (added) extents = elf::ElfFile(File::open_for_reading(module.path)).unwind_extents();
+    } catch (const Error&) {
+      return offset;  // It has gone since it was loaded.
+    }
+    const auto found = std::ranges::find_if(
+        extents, [&](const elf::Extent& it) { return offset >= it.start && offset < it.end; });
+    return found != extents.end() ? found->start : offset;
+  }
+
   // A later module may have taken the place of one that was unloaded.
   static std::vector<Module> still_loaded(const std::vector<Module>& modules) {
     std::vector<Module> loaded;
@@ -67,29 +113,10 @@ class Unwinder::AddressSpace {
     return all;
   }
 
-  // `address` is just past a call or a system call.
-  const NativeFrame& describe(uint64_t address) {
-    const auto [entry, added] = frames_.try_emplace(address);
-    NativeFrame& frame = entry->second;
-    if (!added) return frame;
-    const auto module = std::find_if(modules_.begin(), modules_.end(), [&](const Module& candidate) {
-      return address > candidate.start && address <= candidate.end;
-    });
-    if (module == modules_.end()) return frame = {fmt::format("{:#x}", address)};
-    const auto [name, offset] = walker_.place_of(address - 1);
-    frame.text = name.empty()
-                     ? fmt::format("{}`{:#x}", base_name(module->path), address - module->load_bias)
-                     : fmt::format("{}`{}+{:#x}", base_name(module->path), elf::demangled(name), offset + 1);
-    frame.own = module->role == ModuleRole::agent || module->role == ModuleRole::adapter;
-    frame.runs_scripts =
-        module->role == ModuleRole::adapter ||
-        std::count(std::begin(elf::kRunLoops), std::end(elf::kRunLoops), name.substr(0, name.find('.'))) != 0;
-    return frame;
-  }
-
   std::vector<Module> modules_;
   elf::StackWalker walker_;
-  std::unordered_map<uint64_t, NativeFrame> frames_;
+  std::unordered_map<uint64_t, Place> places_[2];
+  std::map<uint64_t, std::vector<elf::Extent>> functions_;  // By the start of the module.
 };
 
 Unwinder::Unwinder() = default;
@@ -115,12 +142,20 @@ void Unwinder::add_program(uint64_t program, const std::string& path, uint64_t e
   }
 }
 
-NativeStack Unwinder::unwind(const Origin& origin) {
+Unwinder::AddressSpace& Unwinder::space_of(const Origin& origin) {
   const Key key{origin.image.has_value(), origin.image.value_or(origin.program)};
   if (spaces_.size() == kMaxSpaces && !spaces_.contains(key)) spaces_.clear();
   std::unique_ptr<AddressSpace>& space = spaces_[key];
   if (!space) space = std::make_unique<AddressSpace>(modules_[key]);
-  return space->unwind(origin);
+  return *space;
+}
+
+NativeStack Unwinder::unwind(const Origin& origin, const Stubs& stubs, bool interrupted) {
+  return space_of(origin).unwind(origin, stubs, interrupted);
+}
+
+const Place& Unwinder::place_of(const Origin& origin, uint64_t address) {
+  return space_of(origin).describe(address, false);
 }
 
 }  // namespace stratrace::unwind

@@ -19,10 +19,6 @@ std::optional<size_t> exec_path_of(const stitch::Function& call) {
   return call.name == "execve" ? 0 : call.name == "execveat" ? std::optional<size_t>(1) : std::nullopt;
 }
 
-std::string place_text(std::string_view file, uint32_t line) {
-  return fmt::format("{}:{}", printable(base_name(file)), line);
-}
-
 }  // namespace
 
 Truss::Truss(File file, TrussOptions options) : out_(std::move(file)), options_(std::move(options)) {
@@ -46,7 +42,7 @@ void Truss::event(const Event& event) {
 
   Lane& lane = lanes_[event.lane];
   if (event.function->is_script() && event.type == EventType::entry) {
-    lane.scripts.push_back({event.function, event.arguments.empty() ? ~uint64_t{0} : event.arguments[0]});
+    lane.scripts.emplace_back(event);
   } else if (event.function->is_script()) {
     lane.scripts.pop_back();
   } else if (event.type == EventType::entry) {
@@ -129,25 +125,11 @@ void Truss::print(const Call& call, const Event& end, std::string_view command) 
   fmt::format_to(out, "\n{}", call.stack);
 }
 
-// Each script frame goes just inside the innermost run loop that was already there when it was entered.
 std::string Truss::stack_text(const Lane& lane, const stitch::Origin& origin) {
-  const unwind::NativeStack native = unwinder_.unwind(origin);
   std::string text;
-  auto script = lane.scripts.rbegin();
-  const auto add_scripts_below = [&](uint64_t top) {
-    for (; script != lane.scripts.rend() && script->stack_pointer <= top; ++script) {
-      const stitch::Function& function = *script->function;
-      text += fmt::format("{}{} {}{}\n", kStackIndent, name_of(function.layer), printable(function.name),
-                          function.line != 0 ? "  " + place_text(function.file, function.line) : "");
-    }
-  };
-  for (const unwind::NativeFrame& frame : native.frames) {
-    if (frame.runs_scripts) add_scripts_below(frame.top);
-    if (!frame.own) text += fmt::format("{}{}\n", kStackIndent, printable(frame.text));
-  }
-  if (!native.whole)
-    text += fmt::format("{}(the native stack could not be followed further)\n", kStackIndent);
-  add_scripts_below(~uint64_t{0});
+  const auto add = [&](std::string_view frame) { text += fmt::format("{}{}\n", kStackIndent, frame); };
+  unwind::interleave(unwinder_.unwind(origin), lane.scripts, add,
+                     [&](const stitch::Function& function) { add(frame_text(function)); });
   return text + "\n";
 }
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "stitch/event.h"
-#include "unwind/unwinder.h"
+#include "unwind/mixed_stack.h"
 #include "views/text_output.h"
 
 namespace stratrace::views {
@@ -34,10 +34,7 @@ class Truss : public stitch::EventSink {
   void finish() override;
 
  private:
-  struct ScriptFrame {
-    const stitch::Function* function;
-    uint64_t stack_pointer;
-  };
+  using ScriptFrame = unwind::ScriptFrame;
   struct Call {
     bool shown = false;
     std::vector<uint64_t> arguments;

@@ -147,6 +147,16 @@ std::string text_of(const Result& result) {
   return text;
 }
 
+std::string place_text(std::string_view file, uint32_t line) {
+  return fmt::format("{}:{}", printable(base_name(file)), line);
+}
+
+std::string frame_text(const stitch::Function& function) {
+  const std::string_view owner = function.module.empty() ? name_of(function.layer) : function.module;
+  return printable(fmt::format("{}{}{}", owner, function.is_script() ? ' ' : '`', function.name)) +
+         (function.line != 0 ? "  " + place_text(function.file, function.line) : "");
+}
+
 std::string_view name_of(wire::Layer layer) {
   constexpr std::string_view kNames[] = {"perl", "python", "ruby", "native", "syscall", "kernel"};
   return kNames[wire::id(layer)];

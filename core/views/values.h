@@ -34,6 +34,11 @@ std::string listed(const std::vector<Value>& values);
 // " = -1 ENOENT", or nothing if there is no value.
 std::string text_of(const Result& result);
 
+// "app.pl:3".
+std::string place_text(std::string_view file, uint32_t line);
+// A line of a stack: "perl main::nap  app.pl:3", "libc.so.6`read" or "kernel`vfs_read".
+std::string frame_text(const stitch::Function& function);
+
 std::string_view name_of(wire::Layer layer);
 std::string_view name_of(wire::End end);
 
