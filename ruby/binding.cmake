@@ -1,3 +1,5 @@
 set(binding_source ${folder}/ext/stratrace/native.cc)
 set(binding_name native)
 set(binding_home stratrace)
+set(probes_path probes)
+set(probes_sources common/watcher.cc)

@@ -23,6 +23,7 @@ using wire::FunctionId;
 using wire::Kind;
 
 bool is_selected(std::string_view name, std::string_view file) {
+  if (wire::is_own_function(name)) return false;
   bool restricted = false;
   bool chosen = false;
   for (const char* entry = process.settings.script_globs; *entry != '\0'; entry += std::strlen(entry) + 1) {

@@ -17,9 +17,9 @@ bool Stitcher::take_span(Lane& lane, const Function& probe, const recording::Rec
     return true;
   }
   const std::optional<syscalls::Capture> name = syscalls::find_capture(record.bytes, 0);
-  if (probe.name != "stratrace:span-begin" || !name || record.word(2) >= wire::id(Layer::native))
-    return false;
-  lane.enter_span(now, functions_.span(static_cast<Layer>(record.word(2)), name->bytes), record.word(1));
+  if (probe.name != "stratrace:span-begin" || record.word(2) >= wire::id(Layer::native)) return false;
+  lane.enter_span(now, functions_.span(static_cast<Layer>(record.word(2)), name ? name->bytes : "(span)"),
+                  record.word(1));
   return true;
 }
 

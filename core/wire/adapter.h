@@ -24,6 +24,12 @@ using FunctionId = uint32_t;
 inline constexpr FunctionId kNotTraced = 0;
 inline constexpr FunctionId kInnermost = 0;  // For leave(), where the interpreter guarantees the pairing.
 
+// The functions of Stratrace's own packages are not the program's calls.
+constexpr bool is_own_function(std::string_view name) {
+  return name.starts_with("Devel::Stratrace::") || name.starts_with("stratrace.") ||
+         name.starts_with("Stratrace.") || name.starts_with("Stratrace::");
+}
+
 struct RubyOptions {
   bool blocks = false;
   bool operators = false;

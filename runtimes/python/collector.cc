@@ -40,6 +40,7 @@ void forget_collector() {
 void trace_garbage_collection() {
   span = agent.define(wire::Layer::python, kGarbageCollection, "", 0);
   span_session = session();
+  if (span == kNotTraced) return;
   if (interpreters_list != nullptr) return use_list(own_list);
   const bool was_imported = static_cast<bool>(Object::module("gc"));
   gc_module = PyImport_ImportModule("gc");

@@ -10,6 +10,8 @@
 #if !STRATRACE_MONITORING
 #include <opcode.h>
 
+#include <utility>
+
 namespace stratrace::python {
 namespace {
 
@@ -145,10 +147,14 @@ void close_gaps() {
 void close_gaps() {}
 #endif
 
+// A hook that was set over this one, as the call probes' may be, calls it. To set it again would make a loop.
+bool is_hooked;
+
 void set_hook() {
   PyInterpreterState* interpreter = PyInterpreterState_Main();
-  if (const _PyFrameEvalFunction now = _PyInterpreterState_GetEvalFrameFunc(interpreter); now != evaluate)
-    evaluate_untraced = now;
+  const _PyFrameEvalFunction now = _PyInterpreterState_GetEvalFrameFunc(interpreter);
+  if (std::exchange(is_hooked, true) && now != _PyEval_EvalFrameDefault) return;
+  if (now != evaluate) evaluate_untraced = now;
   _PyInterpreterState_SetEvalFrameFunc(interpreter, evaluate);
 }
 
@@ -156,15 +162,18 @@ void set_hook() {
 
 bool start_events() {
   set_hook();
+  const _PyFrameEvalFunction outermost = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Main());
   close_gaps();
-  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Main(), evaluate);
+  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Main(), outermost);
   return true;
 }
 
 void stop_events() {
   PyInterpreterState* interpreter = PyInterpreterState_Main();
-  if (_PyInterpreterState_GetEvalFrameFunc(interpreter) == evaluate)
+  if (_PyInterpreterState_GetEvalFrameFunc(interpreter) == evaluate) {
     _PyInterpreterState_SetEvalFrameFunc(interpreter, evaluate_untraced);
+    is_hooked = false;
+  }
   for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
        thread = PyThreadState_Next(thread)) {
     if (thread->c_profilefunc != on_profile) continue;

@@ -134,19 +134,6 @@ function append_words
         restart_point words
 end_function append_words
 
-function call_on_stack
-        save    rbp
-        .cfi_rel_offset rbp, 0
-        mov     %rsp, %rbp
-        .cfi_def_cfa_register rbp
-        mov     %rdx, %rsp
-        xchg    %rdi, %rsi
-        call    *%rsi
-        leave
-        .cfi_def_cfa rsp, 8
-        ret
-end_function call_on_stack
-
 function read_unwinding_registers
         mov     (%rsp), %rax
         lea     8(%rsp), %rcx
