@@ -6,7 +6,7 @@ set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-thread
     -fcf-protection=none -fno-sanitize=all -mno-sse -mno-mmx -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES errand.S gates.S USES wire)
-component(agent SOURCES backlog.cc backtrace.cc calls.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
+component(agent SOURCES backlog.cc backtrace.cc calls.cc captures.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
           scripts.cc session.cc spawn.cc syscalls.cc trampolines.cc USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc)
 foreach(target inject agent agent_library)
@@ -21,7 +21,7 @@ set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKE
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR})
 
 # The tracer, from its sources to its views.
-component(support SOURCES file.cc notes.cc text.cc USES lib_fmt)
+component(support SOURCES child.cc file.cc notes.cc text.cc USES lib_fmt)
 component(elf SOURCES elf_file.cc stack_walker.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc patch_set.cc
           USES elf lib_zydis)
@@ -46,8 +46,10 @@ component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc portable.cc repe
 component(report SOURCES call_tree.cc causes.cc files.cc focus.cc locks.cc print.cc profile.cc table.cc USES views)
 component(exports SOURCES folded.cc html.cc paths.cc perfetto.cc pprof.cc USES report lib_protozero lib_z)
 component(flight SOURCES flight_recorder.cc triggers.cc USES views)
-component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc quantities.cc reading.cc
-          USES exports flight session lib_cli11)
+add_subdirectory(d)
+add_subdirectory(providers)
+component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc dtrace.cc dtrace_arguments.cc dtrace_console.cc
+          quantities.cc reading.cc USES exports flight providers lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stratrace cli/main.cc)

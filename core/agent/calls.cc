@@ -1,5 +1,6 @@
 #include "agent/calls.h"
 
+#include "agent/captures.h"
 #include "agent/ring.h"
 
 namespace stratrace::agent {
@@ -73,6 +74,7 @@ void on_call(Registers* registers, CallFrame* frame) {
 }
 
 void on_return(Registers* registers, uint64_t* return_slot) {
+  if (process.settings.copies_at_returns) copy_at_return(*registers, return_slot);
   emit(Kind::native_return, wire::slot_tag(reinterpret_cast<uint64_t>(return_slot)),
        {static_cast<uint64_t>(registers->value())});
 }

@@ -3,6 +3,7 @@
 
 #include "agent/backtrace.h"
 #include "agent/calls.h"
+#include "agent/captures.h"
 #include "agent/modules.h"
 #include "agent/ring.h"
 #include "agent/scripts.h"
@@ -26,6 +27,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::before_cancellable: return before_cancellable(*registers, stack);
     case Hook::after_cancellable: return after_cancellable(*registers, stack);
     case Hook::call_in_place: return enter_in_place(argument, *registers, stack);
+    case Hook::copy: return copy_at_entry(argument, *registers, stack);
     case Hook::point: return emit(Kind::native_point, argument);
     case Hook::real_caller: return restore_real_caller(stack);
     case Hook::backtrace:

@@ -20,21 +20,16 @@ const syscall_rule& rule_for(long number) {
   return known ? process.settings.syscall_rules[number] : kUnknownCall;
 }
 
-// The length of the string copied, or -1. Most are short, so they are read a little at a time.
-long read_string(char* to, uint64_t from) {
-  for (size_t done = 0; done < CAPTURE_MAX_SIZE;) {
-    const size_t step =
-        std::min({size_t{256}, wire::kPageSize - (from + done) % wire::kPageSize, CAPTURE_MAX_SIZE - done});
-    if (read_safely(to + done, from + done, step) != step) return -1;
-    if (const void* end = std::memchr(to + done, 0, step)) return static_cast<const char*>(end) - to;
-    done += step;
-  }
-  return CAPTURE_MAX_SIZE - 1;
-}
-
 long read_capture(char* to, const capture_rule& rule, const Arguments& arguments, uint64_t result) {
   const uint64_t argument = arguments.words[rule.argument];
-  if (rule.shape == CAPTURE_STRING) return read_string(to, argument);
+  if (rule.shape == CAPTURE_STRING) {
+    const Reading reading = read_available(to, argument, CAPTURE_MAX_SIZE, true);
+    return reading.faulted ? -1 : static_cast<long>(reading.size) - 1;
+  }
+  if (rule.shape == CAPTURE_AVAILABLE) {
+    const Reading reading = read_available(to, argument, rule.most, false);
+    return reading.faulted && reading.size == 0 ? -1 : static_cast<long>(reading.size);
+  }
   const auto read_or_zero = [](void* into, uint32_t size, __u64 from) {
     if (read_safely(into, from, size) != size) std::memset(into, 0, size);
   };
@@ -96,6 +91,19 @@ void report_syscall_return(long number, const Arguments& arguments, long result)
   if (!process.settings.inline_syscalls || !reporting()) return;
   const uint64_t words[] = {static_cast<uint64_t>(result)};
   report(Kind::syscall_return, number, arguments, words, !sys::failed(result));
+}
+
+// Most strings are short, so they are read a little at a time.
+Reading read_available(char* to, uint64_t from, size_t size, bool is_string) {
+  for (size_t done = 0; done < size;) {
+    const size_t step =
+        std::min({is_string ? 256 : size, wire::kPageSize - (from + done) % wire::kPageSize, size - done});
+    if (read_safely(to + done, from + done, step) != step) return {done, true};
+    if (const void* end = is_string ? std::memchr(to + done, 0, step) : nullptr)
+      return {static_cast<size_t>(static_cast<const char*>(end) - to + 1), false};
+    done += step;
+  }
+  return {size, false};
 }
 
 size_t read_safely(void* to, uint64_t from, size_t size) {

@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <cstring>
 #include <ctime>
+#include <utility>
 
 #include "abi/machine.h"
 #include "agent/backlog.h"
+#include "agent/captures.h"
 
 namespace stratrace::agent {
 namespace {
@@ -17,10 +19,11 @@ namespace {
 using wire::Kind;
 using wire::SlotState;
 
-// Room for a clock record and the longest record, or for the fast path's overrun.
+// Room for a clock record, a processor mark and the longest record, or for the fast path's overrun.
 constexpr uint64_t kReserve = wire::kMaxRecordSize + 64;
 
 constinit Writer no_writer{};
+__thread int32_t marked_processor;  // The last that was marked in the thread's ring, or -1.
 
 void ring_doorbell() {
   if (process.arena->doorbell.exchange(1) == 0) sys::own(SYS_futex, &process.arena->doorbell, FUTEX_WAKE, 1);
@@ -47,11 +50,20 @@ uint64_t read_clock() {
   return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
-bool fast_path_is_safe() {
-  if (!process.settings.use_tsc || !process.has_restartable_sequences || thread.borrowed) return false;
+// Negative if the thread has no restartable sequences.
+int32_t processor_by_rseq() {
+  if (!process.has_restartable_sequences || thread.borrowed) return -1;
   const auto* area =
       reinterpret_cast<const rseq*>(thread_pointer() + restart_pointer_offset - offsetof(rseq, rseq_cs));
-  return static_cast<int32_t>(area->cpu_id) >= 0;
+  return static_cast<int32_t>(area->cpu_id);
+}
+
+bool marks_processor() { return process.settings.context.cpu || process.settings.context.cpu_time; }
+
+// Some of what a D script asks for is captured only on the slow path.
+bool fast_path_is_safe() {
+  return process.settings.use_tsc && processor_by_rseq() >= 0 && !marks_processor() &&
+         !process.settings.copies_at_returns;
 }
 
 uint64_t unread(const Writer& writer) {
@@ -82,7 +94,9 @@ Backlog* backlog_of(Writer& writer) {
 
 // Whether a record is rare, and others would make no sense without it.
 bool is_essential(Kind kind, uint32_t id) {
-  if (kind == Kind::mark) return id != wire::id(wire::Mark::task) && id != wire::id(wire::Mark::script_line);
+  if (kind == Kind::mark)
+    return id != wire::id(wire::Mark::task) && id != wire::id(wire::Mark::script_line) &&
+           id != wire::id(wire::Mark::memory);
   return kind == Kind::script_name || kind == Kind::fork || kind > Kind::kernel_entry;
 }
 
@@ -152,6 +166,19 @@ void advance(Writer& writer, size_t bytes) {
   writer.head->store(*writer.head + bytes, std::memory_order_release);
 }
 
+void mark_processor(Writer& writer, uint32_t time) {
+  int32_t processor = processor_by_rseq();
+  if (processor < 0) sys::own(SYS_getcpu, &processor, nullptr, nullptr);
+  timespec used{};
+  if (process.settings.context.cpu_time) sys::own(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
+  uint64_t* mark = at_head(writer);
+  mark[0] = wire::header(Kind::mark, wire::id(wire::Mark::processor), 2) | uint64_t{time} << 32;
+  mark[1] = processor;
+  mark[2] = used.tv_sec * uint64_t{1'000'000'000} + used.tv_nsec;
+  const bool moved = std::exchange(marked_processor, processor) != processor;
+  if (moved || process.settings.context.cpu_time) advance(writer, 3 * sizeof(uint64_t));
+}
+
 void set_muted(bool muted) {
   if (thread_writer->slot == nullptr) return;
   thread_writer->slot->muted = muted ? 1 : 0;
@@ -193,6 +220,8 @@ void claim_ring(uint64_t fork_token, bool after_exec) {
   slot.serial = ++process.arena->serials;
   slot.state = SlotState::live;
   thread_writer = writer;
+  marked_processor = -1;
+  report_identity(true);
 }
 
 void release_ring() {
@@ -252,6 +281,7 @@ void SlowRecord::begin() {
     advance(*writer_, 16);
     writer_->recorded_epoch = epoch;
   }
+  if (marks_processor()) mark_processor(*writer_, time_);
   start_ = at_head(*writer_);
 }
 

@@ -6,6 +6,7 @@
 
 #include <tuple>
 
+#include "agent/captures.h"
 #include "agent/inline_source.h"
 #include "agent/ring.h"
 #include "agent/scripts.h"
@@ -62,6 +63,7 @@ long perform(long number, const Arguments& arguments) {
 void begin_syscall(long number, const Arguments& arguments, uint64_t stack_pointer) {
   if (process.kernel_pressure->load(std::memory_order_relaxed) != 0 && !process.settings.drop_when_full)
     wait_for_kernel_buffer();
+  if (process.settings.context.identity) report_identity();
   if (process.settings.script_lines) report_script_line();
   if (process.settings.inline_syscalls) report_syscall_entry(number, arguments, stack_pointer);
   if (process.settings.drop_when_full) flush_before_blocking();
@@ -88,6 +90,7 @@ void on_syscall(Registers& registers, uint64_t stack_pointer) {
     report_syscall_return(number, arguments, value_after_sigreturn(stack_pointer));
   if (in_place) return registers.syscall_in_place();
   const long result = perform(number, arguments);
+  if (process.settings.context.identity) report_identity();
   report_syscall_return(number, arguments, result);
   registers.syscall_done(result);
 }

@@ -52,6 +52,18 @@ void add_target(CLI::App& app, session::Options& options) {
       ->check(CLI::IsMember({"wait", "drop"}));
 }
 
+void add_scripts(CLI::App& app, DtraceArguments& scripts) {
+  const auto add_input = [&](char option, const std::string& type, const std::string& help) {
+    add_text(app, {'-', option}, type, help, [&scripts, option](const std::string& text) {
+      scripts.inputs.push_back({option, text});
+    })->trigger_on_parse();
+  };
+  add_input('s', "SCRIPT", "Capture all that this D script needs, so that -r can run it");
+  add_input('n', "CLAUSES", "The same for D clauses");
+  add_repeatable(app, "--arg", scripts.operands, "VALUE", "The D script's next macro argument");
+  app.add_flag("-C", scripts.preprocess, "Run the C preprocessor on the D script");
+}
+
 void add_recording(CLI::App& app, Arguments& arguments) {
   const auto add_size = [&](const std::string& name, std::optional<uint64_t>& size, uint64_t smallest,
                             const std::string& help) {
@@ -251,6 +263,7 @@ std::optional<Arguments> parse(int count, char** words) {
       "stratrace");
   app.set_version_flag("--version", "stratrace " STRATRACE_VERSION);
   app.require_subcommand(0, 1);
+  app.footer("With dtrace's options, as in `stratrace -s SCRIPT -c COMMAND`, it runs D scripts.");
   app.get_formatter()->column_width(34);
   const auto add_verb = [&](const std::string& name, Verb verb, const std::string& help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&arguments, verb] { arguments.verb = verb; });
@@ -273,6 +286,7 @@ std::optional<Arguments> parse(int count, char** words) {
   add_output(record, "The recording")->required();
   add_selection(record, arguments.trace);
   add_recording(record, arguments);
+  add_scripts(record, arguments.scripts);
 
   CLI::App& truss =
       add_verb("truss", Verb::truss,

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/dtrace_arguments.h"
 #include "cli/report_options.h"
 #include "flight/triggers.h"
 #include "session/options.h"
@@ -17,6 +18,7 @@ enum class Verb : uint8_t { run, record, truss, show, report, export_events, doc
 struct Arguments {
   Verb verb = Verb::run;
   session::Options trace;
+  DtraceArguments scripts;  // That a recording is to serve.
   std::optional<uint64_t> max_size;
   std::optional<uint64_t> window;  // Of the flight recorder.
   std::vector<flight::Trigger> triggers;

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "cli/dtrace.h"
 #include "cli/reading.h"
 #include "flight/flight_recorder.h"
 #include "session/session.h"
@@ -100,7 +101,9 @@ File open_output(const Arguments& arguments, int standard_stream) {
       std::filesystem::equivalent(path, arguments.report.old_input.value_or(""), absent)) {
     throw Error(fmt::format("-o {} would overwrite the recording; name another file", path), 2);
   }
-  for (const std::string& word : arguments.trace.command) {
+  std::vector<std::string> words = arguments.trace.command;
+  for (const auto& script : arguments.scripts.inputs) words.push_back(script.text);
+  for (const std::string& word : words) {
     if (std::filesystem::is_regular_file(word, absent) && std::filesystem::equivalent(path, word, absent)) {
       throw Error(fmt::format("-o {} would overwrite a file that the command names; name another file", path),
                   2);
@@ -117,7 +120,8 @@ void say_if_nothing_matched(const Arguments& arguments, const views::Filter& fil
 
 void say(std::string_view line) {
   try {
-    File::duplicate(STDERR_FILENO, "stderr").write(fmt::format("stratrace: {}\n", line));
+    File::duplicate(STDERR_FILENO, "stderr")
+        .write(fmt::format("{}: {}\n", program_invocation_short_name, line));
   } catch (const std::exception&) {
     return;  // There is nowhere left to say so.
   }
@@ -137,7 +141,9 @@ int run(const Arguments& arguments) {
 }
 
 int record(const Arguments& arguments) {
-  session::Session session(arguments.trace);
+  session::Options options = arguments.trace;
+  if (!arguments.scripts.inputs.empty()) capture_for(arguments.scripts, options);
+  session::Session session(options);
   if (arguments.window) return record_newest(arguments, session);
   recording::RecordingWriter writer(open_output(arguments, -1), arguments.max_size);
   return exit_like(session.run({writer, writer.column_size(), false, [&] { writer.close(); }, say}));

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/dtrace.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -21,6 +22,8 @@ int main(int count, char** words) {
   using namespace stratrace;
   fill_standard_streams();
   try {
+    const std::span all(words, count);
+    if (count > 1 && cli::is_dtrace_command_line(all.subspan(1))) return cli::dtrace(cli::parse_dtrace(all));
     const std::optional<cli::Arguments> arguments = cli::parse(count, words);
     if (!arguments) return 0;
     switch (arguments->verb) {

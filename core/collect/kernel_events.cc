@@ -97,6 +97,7 @@ void Collector::take_kernel_event(const kernel_event& event) {
     case KERNEL_PREEMPTED: mark(wire::Mark::preempted, {}); break;
     case KERNEL_WAITING_FOR_TRACER: mark(wire::Mark::waiting_for_tracer, {}); break;
     case KERNEL_AWAKE: mark(wire::Mark::awake, {}); break;
+    case KERNEL_PROCESSOR: put(thread, Kind::mark, wire::id(wire::Mark::processor), time, words); break;
     case KERNEL_MAJOR_FAULT: mark(wire::Mark::major_fault, words); break;
     case KERNEL_SIGNAL: mark(wire::Mark::signal, words); break;
     case KERNEL_REGISTERS:

@@ -53,10 +53,12 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   const auto& all = programs_->progs;
   for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return})
     bpf_program__set_autoload(program, wanted.syscalls);
-  for (bpf_program* program :
-       {all.on_switch, all.on_major_fault, all.on_signal_sent, all.on_signal, all.name_address}) {
+  for (bpf_program* program : {all.on_major_fault, all.on_signal_sent, all.on_signal, all.name_address}) {
     bpf_program__set_autoload(program, wanted.waits);
   }
+  bpf_program__set_autoload(all.on_switch, wanted.waits || wanted.processors);
+  programs_->rodata->reports_waits = wanted.waits ? 1 : 0;
+  programs_->rodata->reports_processors = wanted.processors ? 1 : 0;
   bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
   bpf_program__set_autoload(all.own_namespace_level, wanted.running_threads);
   for (bpf_program* program : {all.name_address, all.own_namespace_level})

@@ -22,6 +22,7 @@ class KernelSource {
     bool uprobes;
     bool often_drained;    // Make agents wait early, for the sake of another buffer that fills faster.
     bool running_threads;  // The processes are running already, and may have threads.
+    bool processors;       // Report each thread's CPU and CPU time as it is switched.
   };
 
   // Throws Error, with the cause and the cure, if the kernel refuses.

@@ -8,6 +8,7 @@
 #include "patcher/idioms.h"
 #include "probes/prototypes.h"
 #include "probes/services.h"
+#include "support/error.h"
 #include "support/text.h"
 #include "wire/record.h"
 #include "wire/signature.h"
@@ -40,7 +41,46 @@ std::string aliases_of(std::span<const Candidate* const> names) {
   return fmt::format("{}", fmt::join(aliases, " "));
 }
 
+// The other names by which a D script asked for the same code, each after a NUL.
+std::string synonyms_of(std::span<const Candidate* const> names) {
+  std::set<std::string_view> others;
+  for (const Candidate* other : names) {
+    if (other->wanted) others.insert({other->name, other->symbol.name});
+  }
+  others.erase(names[0]->name);
+  std::string joined;
+  for (const std::string_view other : others) {
+    if (joined.size() + other.size() < 3072) joined.append(1, '\0').append(other);
+  }
+  return joined;
+}
+
 }  // namespace
+
+std::vector<std::string> list_functions(const std::string& path, const ModuleNames& names,
+                                        const std::string& glob) {
+  Selection selection(true, {glob});
+  FunctionTable functions;
+  Notes notes;
+  const Goals goals{selection, functions, nullptr, false, notes};
+  try {
+    return ModulePlanner(std::make_unique<elf::ElfFile>(File::open_for_reading(path)), names, goals)
+        .wanted_names();
+  } catch (const Error&) {
+    return {};  // The session says why, should the module be loaded.
+  }
+}
+
+std::vector<std::string> ModulePlanner::wanted_names() const {
+  std::vector<Candidate> all = functions_;
+  all.insert(all.end(), ifuncs_.begin(), ifuncs_.end());
+  std::ranges::sort(all, {}, preference);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i].wanted && (i == 0 || all[i].address != all[i - 1].address)) names.push_back(all[i].name);
+  }
+  return names;
+}
 
 ModulePlanner::ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames names, const Goals& goals)
     : file_(std::move(file)),
@@ -63,12 +103,13 @@ void ModulePlanner::choose_functions() {
   for (const Symbol& symbol : symbols_) {
     if (symbol.type == Symbol::Type::data) continue;
     std::string plain = elf::demangled(symbol.name);
-    const bool wanted = chosen.wants(symbol.name, plain);
+    const Wish wish = chosen.wish_for(symbol.name, plain);
+    const bool wanted = wish.wanted;
     const bool ifunc = symbol.type == Symbol::Type::ifunc;
     // IFUNCs that are not wanted may still turn out to be aliases of one that is.
     if (!wanted && !ifunc) continue;
     (ifunc ? ifuncs_ : functions_)
-        .push_back({symbol.address, symbol, std::move(plain), name(), wanted, is_libc(names_)});
+        .push_back({symbol.address, symbol, std::move(plain), name(), wanted, is_libc(names_), wish});
   }
   if (std::none_of(ifuncs_.begin(), ifuncs_.end(), [](const Candidate& ifunc) { return ifunc.wanted; }))
     ifuncs_.clear();
@@ -207,16 +248,20 @@ void ModulePlanner::add_probe(std::span<const Candidate* const> names, const std
       std::any_of(returns.begin(), returns.end(), [&](uint64_t at) { return unpatchable.contains(at); });
 
   const std::string_view signature = best.in_libc ? libc_signature(best.name) : "";
-  const uint32_t id =
-      goals_.functions.intern({in_place ? wire::NativeTraits::kNoStub : 0,
-                               fmt::format("{}{}{}{}{}{}{}", best.name.substr(0, 4096), '\0', best.module,
-                                           '\0', signature, '\0', aliases_of(names))});
+  const uint32_t id = goals_.functions.intern(
+      {in_place ? wire::NativeTraits::kNoStub : 0,
+       fmt::format("{}{}{}{}{}{}{}{}", best.name.substr(0, 4096), '\0', best.module, '\0', signature, '\0',
+                   aliases_of(names), goals_.selection.is_for_script() ? synonyms_of(names) : "")});
   if (id == 0)
     return goals_.notes.add(
         "not probed: some functions of {}, past the limit of two million; narrow --native",
         printable(name()));
 
-  const size_t arguments = wire::captured_arguments(signature);
+  Wish wish{true, goals_.selection.wants_nothing_more() ? 0 : wire::captured_arguments(signature)};
+  for (const Candidate* other : names) wish.add(other->wish);
+  const size_t arguments = wish.arguments;
+  if (wish.copy_lists != 0 && !point)
+    actions[best.address].push_back(Action::hook(Hook::copy, wish.copy_lists));
   if (point) {
     actions[best.address].push_back(Action::hook(Hook::point, id));
   } else if (in_place) {

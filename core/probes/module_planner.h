@@ -28,6 +28,7 @@ struct Candidate {
   std::string module;
   bool wanted;
   bool in_libc;
+  Wish wish;
 };
 
 // A function that has no room for a jump, and so needs a uprobe.
@@ -58,6 +59,9 @@ class ModulePlanner {
 
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
+
+  // One name for each function that is wanted.
+  [[nodiscard]] std::vector<std::string> wanted_names() const;
 
   // What one process has to say about its copy of the module.
   struct Particulars {
@@ -97,5 +101,9 @@ class ModulePlanner {
   // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
   std::map<Key, Plan> plans_;
 };
+
+// The functions of a file that a `MODULE:FUNCTION` glob selects. None if it is not an ELF file.
+std::vector<std::string> list_functions(const std::string& path, const ModuleNames& names,
+                                        const std::string& glob);
 
 }  // namespace stratrace::probes

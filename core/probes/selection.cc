@@ -33,17 +33,41 @@ constexpr std::string_view kPublicAllTheSame[] = {
     "__*read*_chk",  "__recv*_chk", "__*poll_chk", "__fgets_chk",  "__getcwd_chk",  "__realpath_chk",
     "__*syslog_chk", "__*xstat*"};
 
+}  // namespace
+
 bool in_default_set(std::string_view name) {
   if (name.empty()) return false;
   return name[0] == '_' ? wire::any_glob_matches(kPublicAllTheSame, name)
                         : !wire::any_glob_matches(kHotLeaves, name);
 }
 
-}  // namespace
+bool module_matches(std::string_view glob, const ModuleNames& names) {
+  const auto matches = [&](const std::string& name) {
+    return !name.empty() && (wire::glob_matches(glob, name) || wire::glob_matches(glob, module_stem(name)));
+  };
+  return (glob == "a.out" && names.size() == kNamesOfProgram) ||
+         std::any_of(names.begin(), names.end(), matches);
+}
+
+bool function_matches(const std::string& glob, std::string_view name) {
+  return wire::glob_matches(glob, name) ||
+         (name.find('(') != std::string_view::npos && wire::glob_matches(glob + "(*", name));
+}
+
+std::vector<wire::CopyList> copy_lists(const std::vector<NativeCapture>& captures) {
+  std::vector<wire::CopyList> lists;
+  for (const NativeCapture& capture : captures) {
+    if (capture.copies.count != 0 && std::ranges::count(lists, capture.copies) == 0)
+      lists.push_back(capture.copies);
+  }
+  return lists;
+}
 
 bool is_libc(const ModuleNames& names) { return names.front() == "libc.so.6"; }
 
-Selection::Selection(bool enabled, const std::vector<std::string>& globs) : enabled_(enabled) {
+Selection::Selection(bool enabled, const std::vector<std::string>& globs, const Captures& captures)
+    : enabled_(enabled), is_for_script_(!captures.native.empty()), nothing_more_(captures.nothing_more) {
+  const std::vector<wire::CopyList> lists = copy_lists(captures.native);
   for (const std::string& glob : globs) {
     const auto refuse = [&](std::string_view why) {
       throw Error(fmt::format("--native '{}' can never match: {}", printable(glob), why), 2);
@@ -54,7 +78,12 @@ Selection::Selection(bool enabled, const std::vector<std::string>& globs) : enab
       refuse("write MODULE:FUNCTION, as in 'libc.so*:open*'");
     }
     if (glob.find('/') < colon) refuse("MODULE is a file's base name, without its folder");
-    globs_.push_back({glob.substr(0, colon), glob.substr(colon + 1)});
+    Wish wish{true};
+    for (const NativeCapture& capture : captures.native) {
+      const size_t list = std::ranges::find(lists, capture.copies) - lists.begin();
+      if (capture.glob == glob) wish.add({true, capture.arguments, list < lists.size() ? 1U << list : 0});
+    }
+    globs_.push_back({glob.substr(0, colon), glob.substr(colon + 1), wish});
   }
 }
 
@@ -62,28 +91,23 @@ Selection::InModule Selection::in_module(const ModuleNames& names) {
   InModule chosen;
   chosen.default_set_ = enabled_ && globs_.empty() && is_libc(names);
   for (NativeGlob& glob : globs_) {
-    const auto matches = [&](const std::string& name) {
-      return !name.empty() &&
-             (wire::glob_matches(glob.module, name) || wire::glob_matches(glob.module, module_stem(name)));
-    };
-    if (std::none_of(names.begin(), names.end(), matches)) continue;
+    if (!module_matches(glob.module, names)) continue;
     glob.module_seen = true;
     chosen.globs_.push_back(&glob);
   }
   return chosen;
 }
 
-bool Selection::InModule::wants(std::string_view symbol, std::string_view name) {
-  bool wanted = default_set_ && in_default_set(symbol);
+Wish Selection::InModule::wish_for(std::string_view symbol, std::string_view name) {
+  Wish wish{default_set_ && in_default_set(symbol)};
   for (NativeGlob* glob : globs_) {
-    // A C++ function may be named with or without its parameters.
-    const bool matches = wire::glob_matches(glob->function, symbol) ||
-                         (name != symbol && (wire::glob_matches(glob->function, name) ||
-                                             wire::glob_matches(glob->function + "(*", name)));
-    glob->matched |= matches;
-    wanted |= matches;
+    if (!wire::glob_matches(glob->function, symbol) &&
+        (name == symbol || !function_matches(glob->function, name)))
+      continue;
+    glob->matched = true;
+    wish.add(glob->wish);
   }
-  return wanted;
+  return wish;
 }
 
 void Selection::note_unmatched(Notes& notes) const {

@@ -73,6 +73,7 @@ void Collection::collect_rounds(const std::stop_token& abandoned) {
       last_flush = now;
       if (output_.flushed) output_.flushed(collector_.settled_time(), asked);
     }
+    last |= output_.has_enough && output_.has_enough();
     if (!last) arena_.wait_for_doorbell(busy ? 1ms : 8ms);
   }
 }

@@ -17,9 +17,11 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
       .waits = options.kernel_layer,
       .uprobes = !options.native_globs.empty(),
       .often_drained = options.kernel_depth != 0,
-      .running_threads = launcher == nullptr};
+      .running_threads = launcher == nullptr,
+      .processors = options.captures.context.cpu || options.captures.context.cpu_time};
   try {
-    if (wanted.syscalls || wanted.waits || wanted.uprobes) load_programs(wanted, control, launcher);
+    if (wanted.syscalls || wanted.waits || wanted.uprobes || wanted.processors)
+      load_programs(wanted, control, launcher);
   } catch (const Error& error) {
     programs_.reset();
     const char* what = !insisted      ? "the kernel layer"
@@ -40,6 +42,7 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
     if (options.kernel_depth != 0) notes.add(fmt::format("kernel functions not traced: {}", error.what()));
   }
 
+  if (programs_) control.settings.context.cpu = control.settings.context.cpu_time = false;
   if (wanted.syscalls && programs_) {
     syscall_source_ = "kernel";
   } else if (options.syscall_layer && !insisted) {

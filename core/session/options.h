@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "probes/selection.h"
 #include "syscalls/table.h"
 #include "wire/adapter.h"
 
@@ -34,6 +35,7 @@ struct Options {
 
   syscalls::Detail detail;
   bool script_lines = false;
+  probes::Captures captures;
 
   std::optional<bool> drop_when_full;  // By default, only for running processes.
   bool no_strings = false;

@@ -21,6 +21,8 @@ struct Output {
   // If set, this is called each time that all the blocks up to `time` have been handed over. `asked` says
   // that SIGUSR1 has come since the last call.
   std::function<void(uint64_t time, bool asked)> flushed;
+  // If set, tracing stops once this is true.
+  std::function<bool()> has_enough;
 };
 
 }  // namespace stratrace::session

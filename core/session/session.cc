@@ -110,6 +110,10 @@ class Run {
     settings.ruby = options_.ruby;
     control_.arena = arena_.descriptor();
     settings.script_lines = options_.script_lines;
+    settings.context = options_.captures.context;
+    const std::vector<wire::CopyList> lists = probes::copy_lists(options_.captures.native);
+    std::ranges::copy(lists, settings.copy_lists);
+    settings.copies_at_returns = std::ranges::any_of(lists, &wire::CopyList::at_return);
     settings.copy_stacks = options_.detail.stacks;
     settings.attached = attacher_ != nullptr;
     settings.drop_when_full = options_.drop_when_full.value_or(settings.attached);
@@ -136,9 +140,13 @@ class Run {
         kernel_->graph() != nullptr ? options_.kernel_depth : 0);
     for (const auto& [key, values] : {std::pair("native-glob", &options_.native_globs),
                                       {"script-glob", &options_.script_globs},
-                                      {"skip-glob", &options_.skip_globs}}) {
+                                      {"skip-glob", &options_.skip_globs},
+                                      {"capture", &options_.captures.settings}}) {
       for (const std::string& value : *values) plan += fmt::format("{}{}={}", '\0', key, value);
     }
+    if (options_.no_strings) plan += fmt::format("{}no-strings=1", '\0');
+    // What does not fit in the record is then taken not to have been recorded.
+    if (plan.size() > wire::kMaxBytes) plan.resize(plan.rfind('\0', wire::kMaxBytes));
     const uint64_t wall_clock = clock.wall_clock_at_start();
     encoder.put(Kind::plan, 0, 0, {&wall_clock, 1}, plan);
   }
@@ -265,7 +273,7 @@ std::string encode_script_globs(const Options& options) {
 
 Session::Session(Options options)
     : options_(std::move(options)),
-      selection_(options_.native_layer, options_.native_globs),
+      selection_(options_.native_layer, options_.native_globs, options_.captures),
       script_globs_(encode_script_globs(options_)) {
   if (options_.pids.empty()) command_.emplace(options_.command, options_.user);
   check_attachable(options_);

@@ -12,6 +12,10 @@
 
 #include "wire/record.h"
 
+namespace stratrace::recording {
+struct Record;
+}
+
 namespace stratrace::stitch {
 
 using wire::End;
@@ -24,15 +28,16 @@ struct Function {
   std::string name;
   std::string file;  // Script: where it is defined.
   uint32_t line = 0;
-  std::string module;     // Native.
-  std::string signature;  // Native; see wire/signature.h.
-  std::string aliases;    // Native: other public names for the same code, separated by spaces.
-  bool has_stub = false;  // Native.
-  uint32_t number = 0;    // System call.
-  uint32_t id = 0;        // Native or kernel: what its records call it.
-  bool is_span = false;   // Script: a region that the program named, and no function.
-  bool is_usdt = false;   // Native: a probe, named `provider:probe`.
-  std::string site;       // USDT: the function that holds it, if that is known.
+  std::string module;                 // Native.
+  std::string signature;              // Native; see wire/signature.h.
+  std::string aliases;                // Native: other public names for the same code, separated by spaces.
+  std::vector<std::string> synonyms;  // Native: the other names by which a D script asked for it.
+  bool has_stub = false;              // Native.
+  uint32_t number = 0;                // System call.
+  uint32_t id = 0;                    // Native or kernel: what its records call it.
+  bool is_span = false;               // Script: a region that the program named, and no function.
+  bool is_usdt = false;               // Native: a probe, named `provider:probe`.
+  std::string site;                   // USDT: the function that holds it, if that is known.
 
   [[nodiscard]] bool is_script() const { return layer < Layer::native; }
 };
@@ -58,6 +63,7 @@ enum class EventType : uint8_t {
 struct Plan {
   uint64_t wall_clock_at_start;
   bool has_waits;
+  std::vector<std::string> settings;
 };
 
 // Where a system call was made from, as far as that was captured.
@@ -101,6 +107,7 @@ struct Event {
 
   bool inferred = false;                // Entry: the frame was open already.
   std::span<const uint64_t> arguments;  // Entry. A script function's may be its C stack pointer.
+  uint64_t stack_address = 0;           // Of a native frame's return slot.
   const Origin* origin = nullptr;       // A system call's entry.
   std::string_view captures;            // A system call's entry or end.
   std::string_view text;                // Also a script entry's task, if it is a step of one.
@@ -127,6 +134,9 @@ class EventSink {
   virtual void forked(uint32_t /*parent_pid*/, uint32_t /*child_pid*/) {}
   virtual void interpreter_lock(uint32_t /*pid*/, const InterpreterLock& /*lock*/) {}
   virtual void event(const Event& event) = 0;
+  // A thread's start, and each of its records that neither opens nor ends a frame, ahead of any event that it
+  // makes. Only the time, the thread and the lane of `place` are set.
+  virtual void record(const Event& /*place*/, const recording::Record& /*record*/) {}
   // Everything before `time` has been handed over.
   virtual void tick(uint64_t /*time*/) {}
   virtual void finish() {}

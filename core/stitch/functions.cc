@@ -13,7 +13,7 @@ const Function*& place(std::vector<const Function*>& table, uint32_t id) {
 
 std::vector<std::string_view> fields_of(std::string_view bytes, size_t count) {
   std::vector<std::string_view> fields = split(bytes, '\0');
-  fields.resize(count);
+  fields.resize(std::max(fields.size(), count));
   return fields;
 }
 
@@ -40,6 +40,7 @@ void Functions::define_native(const recording::Record& record) {
   function.signature = fields[2];
   function.is_usdt = (record.word(0) & wire::NativeTraits::kUsdt) != 0;
   (function.is_usdt ? function.site : function.aliases) = fields[3];
+  function.synonyms.assign(fields.begin() + 4, fields.end());
   function.has_stub = (record.word(0) & wire::NativeTraits::kNoStub) == 0;
   place(native_, record.id) = &function;
 }

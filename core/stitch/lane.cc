@@ -20,6 +20,7 @@ std::vector<Frame> Lane::live_frames() const {
 
 inline void Lane::push(const Moment& now, const Function& function, StackPosition position, Event& entry) {
   entry.function = &function;
+  entry.stack_address = position.address;
   entry.inferred |= now.inferring;
   (function.is_script() ? scripts_ : machines_).push_back(frames_.size());
   frames_.emplace_back(&function, now.time, position, off_cpu);
@@ -31,6 +32,7 @@ void Lane::pop(const Moment& now, std::string_view captures) {
   Event end = event(EventType::end, now);
   --end.depth;
   end.function = frame.function;
+  end.stack_address = frame.position.address;
   end.end = frame.end;
   if (frame.value) end.value = *frame.value;
   end.duration = now.time - frame.start;

@@ -15,6 +15,9 @@ void Stitcher::take_mark(Thread& thread, const recording::Record& record, const 
   switch (mark) {
     case Mark::plain_program: return sink_.event(thread.lane->event(EventType::plain_program, now));
     case Mark::script_start: return sink_.event(thread.lane->event(EventType::script_start, now));
+    case Mark::processor:
+    case Mark::identity:
+    case Mark::memory: return;  // For the sinks that take records.
     case Mark::task: thread.task = record.bytes; return;
     case Mark::agent_left: return close_process(thread.pid, now.time);
     case Mark::interpreter_lock: {

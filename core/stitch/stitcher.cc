@@ -50,7 +50,9 @@ void Stitcher::take_global(const Record& record) {
     case Kind::note: notes_.emplace_back(record.bytes); return;
     case Kind::plan: {
       const std::vector<std::string_view> settings = split(record.bytes, '\0');
-      return sink_.begin({record.word(0), std::count(settings.begin(), settings.end(), "kernel=1") != 0});
+      return sink_.begin({record.word(0),
+                          std::count(settings.begin(), settings.end(), "kernel=1") != 0,
+                          {settings.begin(), settings.end()}});
     }
     case Kind::watermark:
       release(record.time);
@@ -98,8 +100,9 @@ void Stitcher::finish() {
 inline void Stitcher::apply(Thread& thread, const Record& record) {
   time_ = std::max(time_, record.time);
   if (thread.process == nullptr) [[unlikely]] {
-    if (record.kind == Kind::thread_start) start_thread(thread, record);
-    return;
+    if (record.kind != Kind::thread_start) return;
+    start_thread(thread, record);
+    return sink_.record(thread.lane->event(EventType::point, {time_, thread.pid, thread.tid, sink_}), record);
   }
   const Moment now{time_, thread.pid, thread.tid, sink_, thread.inferring};
   switch (record.kind) {
@@ -117,7 +120,9 @@ inline void Stitcher::apply(Thread& thread, const Record& record) {
       return thread.outputs.reset();
     case Kind::kernel_entry: return thread.lane->enter_kernel(now, functions_.kernel(record.id));
     case Kind::kernel_end: thread.lane->end_kernel(now, as_end(record.id)); return;
-    default: return apply_rare(thread, record, now);
+    default:
+      sink_.record(thread.lane->event(EventType::point, now), record);
+      return apply_rare(thread, record, now);
   }
 }
 

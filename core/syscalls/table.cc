@@ -102,11 +102,14 @@ std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules(const Detail& detail)
     rule.copy_stack = chosen && detail.stacks;
     // Where there is not room for all, the basic captures come first.
     capture_rule* next = rule.captures;
+    if (const auto asked = detail.rules.find(call.number); asked != detail.rules.end())
+      next = std::copy(asked->second.begin(), asked->second.end(), next);
     for (const bool basic : {true, false}) {
       for (uint8_t index = 0; index < rule.argument_count && next != std::end(rule.captures); ++index) {
         const Type type = call.arguments[index];
         if (basic != (basic_rule(type).shape != CAPTURE_NOTHING) || !(basic || (chosen && detail.contents)))
           continue;
+        if (std::ranges::count(rule.captures, next, index, &capture_rule::argument) != 0) continue;
         *next = detailed_rule(type);
         if (next->shape != CAPTURE_NOTHING) (next++)->argument = index;
       }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -115,6 +116,8 @@ struct Detail {
   bool contents = false;  // Buffers and structures.
   bool stacks = false;
   std::vector<uint32_t> only;  // If not empty, these calls alone.
+  // What a D script copies, by the call's number. These come before all others.
+  std::map<uint32_t, std::vector<capture_rule>> rules;
 };
 
 // How much of a buffer, and of an array.

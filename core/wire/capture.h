@@ -22,6 +22,7 @@ enum capture_shape {
   CAPTURE_RESULT,         /* as many units as the call returns */
   CAPTURE_VECTOR,         /* the first buffer of an array of iovecs */
   CAPTURE_MESSAGE,        /* the first buffer of a msghdr */
+  CAPTURE_AVAILABLE,      /* as much as can be read */
 };
 
 struct capture_rule {

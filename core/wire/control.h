@@ -11,6 +11,7 @@
 
 #include "wire/adapter.h"
 #include "wire/capture.h"
+#include "wire/copy_rule.h"
 #include "wire/record.h"
 
 namespace stratrace::wire {
@@ -111,6 +112,7 @@ enum class Hook : uint8_t {
   before_cancellable,  // At the entry of glibc's function for cancellable system calls, whose `syscall` must
                        // stay put.
   after_cancellable,   // At its `ret`.
+  copy,                // argument: a bit for each of the copy lists that applies to this function.
 };
 
 struct Settings {
@@ -124,6 +126,9 @@ struct Settings {
   bool copy_stacks;
   bool attached;        // The tree was running already, so the agent takes its hooks out when tracing ends.
   bool drop_when_full;  // Rather than wait for the tracer.
+  bool copies_at_returns;
+  ContextWanted context;  // Less what the kernel programs report.
+  CopyList copy_lists[kMaxCopyLists];
   RubyOptions ruby;
   char library_path[1024];
   // NUL-terminated globs, each led by '+' (trace) or '-' (skip); an empty string ends the list.

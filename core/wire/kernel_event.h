@@ -29,6 +29,7 @@ enum kernel_event_type {
   KERNEL_REGISTERS,    /* words: see StackChange::registers */
   KERNEL_STACK_PAGE,   /* words: address. One capture: the page */
   KERNEL_FOUND_THREAD, /* As KERNEL_FORK, for a thread that was running already */
+  KERNEL_PROCESSOR,    /* words: see Mark::processor */
 };
 
 /* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and

@@ -110,6 +110,13 @@ enum class Mark : uint8_t {
   attached,    // The process was running already. bytes: its arguments, NUL-separated.
   inferring,   // words: whether the entries that follow are of frames that were open already.
   open_frame,  // words: as for AgentApi::open_frame.
+
+  // For D scripts; see copy_rule.h.
+  processor,  // words: CPU, the thread's CPU time, 1 if that runs on until the next such mark.
+  identity,   // words: uid, gid, parent's pid.
+  // For the native entry or return that follows. words: its return slot, plus 1 for a return; the address; 1
+  // if what follows the bytes is unreadable; how many copies came before for that event. bytes: the memory.
+  memory,
 };
 
 enum class Loss : uint8_t {

@@ -29,9 +29,13 @@ struct mm_struct {
 struct signal_struct {
   int group_exit_code;
 };
+struct sched_entity {
+  __u64 sum_exec_runtime;
+};
 struct task_struct {
   struct thread_info thread_info;
   unsigned __state;
+  struct sched_entity se;
   int pid;
   int exit_code;
   struct mm_struct* mm;

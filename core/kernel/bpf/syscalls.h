@@ -35,6 +35,13 @@ __noinline int locate(const struct capture_request* request, struct capture_span
   if (index >= 6 || request->words[1 + index] == 0) return 0;
   *span = locate_capture(request->rule, request->words[1 + index], request->words[2 + index], request->result,
                          read_or_zero);
+  // A read fails whole, so it stops short of a page that is not there.
+  __u8 last = 0;
+  const __u64 on_first_page = PAGE_SIZE - span->address % PAGE_SIZE;
+  if (request->rule.shape == CAPTURE_AVAILABLE && span->size > on_first_page &&
+      bpf_probe_read_user(&last, 1, (void*)(span->address + on_first_page)) != 0) {
+    span->size = on_first_page;
+  }
   return 0;
 }
 

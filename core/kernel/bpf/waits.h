@@ -7,6 +7,9 @@
 
 enum { STACK_ROOM = 24 * sizeof(__u64), SIGKILL = 9 };
 
+const volatile __u8 reports_waits;
+const volatile __u8 reports_processors;
+
 static __always_inline int send_asleep(void* context, struct traced_task* state,
                                        const struct bare_event* event) {
   struct bare_event* out = reserve(event, 0, 1, STACK_ROOM);
@@ -38,8 +41,27 @@ static __always_inline void leave_cpu(void* context, struct task_struct* task, i
   if (!state->waiting) ++state->lost;
 }
 
+// The scheduler's account of a task is up to date only at a switch. In between, the reader adds the time
+// passed.
+static __always_inline void report_processor(struct task_struct* task, int arriving) {
+  struct traced_task* state = state_of(task);
+  if (!state) return;
+  struct bare_event event = {.words = {bpf_get_smp_processor_id(), task->se.sum_exec_runtime, arriving}};
+  if (arriving) {
+    stamp_at(state, &event.head, KERNEL_PROCESSOR, SAME_POSITION);
+  } else {
+    stamp(state, &event.head, KERNEL_PROCESSOR);
+  }
+  if (!send(state, &event, 3)) ++state->lost;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64* context) {
+  if (reports_processors) {
+    report_processor((void*)context[1], 0);
+    report_processor((void*)context[2], 1);
+  }
+  if (!reports_waits) return 0;
   leave_cpu(context, (void*)context[1], (__u8)context[0]);
   struct traced_task* state = state_of((void*)context[2]);
   if (!state || !state->waiting) return 0;

@@ -1,0 +1,135 @@
+#include "providers/recorded.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "probes/prototypes.h"
+#include "support/text.h"
+#include "wire/glob.h"
+#include "wire/signature.h"
+
+namespace stratrace::providers {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+// One thing that is captured: "capture=WHAT@GLOB" in a plan.
+struct Capture {
+  std::string what;
+  std::string glob;
+  std::string in_words;
+  bool is_usual = false;  // Every recording of its layer has it.
+};
+
+std::string text_of(const wire::Operand& operand, const wire::CopyList& list) {
+  const bool is_copied = operand.base == wire::Operand::Base::copied;
+  return fmt::format("{}.{}.{}{:+}", wire::id(operand.base),
+                     is_copied ? "(" + text_of(list.rules[operand.index].address, list) + ")"
+                               : std::to_string(operand.index),
+                     operand.at, operand.plus);
+}
+
+std::string text_of(const capture_rule& rule) {
+  return fmt::format("{},{},{},{}", rule.argument, rule.shape, rule.at_return, rule.most);
+}
+
+std::pair<std::string_view, std::string_view> halves_of(std::string_view glob) {
+  return {glob.substr(0, glob.find(':')), glob.substr(glob.find(':') + 1)};
+}
+
+// Whether a glob is sure to mean one of libc's public functions.
+bool is_of_libc(std::string_view glob) {
+  const auto [module, function] = halves_of(glob);
+  return (module == "libc" || module == "*") && !probes::libc_signature(function).empty();
+}
+
+std::vector<Capture> captures_of(const session::Options& options) {
+  std::vector<Capture> all;
+  const wire::ContextWanted& context = options.captures.context;
+  if (context.cpu) all.push_back({"cpu", "", "the variable cpu"});
+  if (context.cpu_time) all.push_back({"cpu-time", "", "vtimestamp"});
+  if (context.identity) all.push_back({"identity", "", "uid, gid and ppid"});
+  for (const probes::NativeCapture& native : options.captures.native) {
+    const auto [module, function] = halves_of(native.glob);
+    const bool may_be_libc = wire::glob_matches(module, "libc") || wire::glob_matches(module, "libc.so.6");
+    const bool is_glob = function.find_first_of("*?[") != std::string_view::npos;
+    const size_t usual = !may_be_libc ? wire::kArgumentRegisters
+                         : is_glob    ? 0
+                                      : wire::captured_arguments(probes::libc_signature(function));
+    for (size_t index = 0; index < native.arguments; ++index)
+      all.push_back({fmt::format("arg{}", index), native.glob, fmt::format("arg{} of {}", index, native.glob),
+                     index < usual});
+    const wire::CopyList& list = native.copies;
+    for (const wire::CopyRule& rule : std::span(list.rules, list.count)) {
+      all.push_back({fmt::format("copy,{:d},{:d},{},{}", list.at_return, rule.is_string,
+                                 text_of(rule.address, list), text_of(rule.size, list)),
+                     native.glob, "the memory that it reads at " + native.glob});
+    }
+  }
+  const auto usual = syscalls::capture_rules({});
+  for (const auto& [number, rules] : options.detail.rules) {
+    for (const capture_rule& rule : rules) {
+      const auto is_same = [&](const capture_rule& other) { return text_of(other) == text_of(rule); };
+      all.push_back({fmt::format("syscall,{},{}", number, text_of(rule)), "",
+                     fmt::format("what arg{} of the system call {} points to", rule.argument,
+                                 syscalls::name_of(number)),
+                     std::ranges::any_of(usual[number].captures, is_same)});
+    }
+  }
+  return all;
+}
+
+bool covers(std::string_view recorded, std::string_view needed) {
+  if (recorded == needed) return true;
+  const auto [module, function] = halves_of(recorded);
+  const auto [needed_module, needed_function] = halves_of(needed);
+  const bool has_module = wire::glob_matches(module_stem(module), needed_module) ||
+                          (is_of_libc(needed) && wire::glob_matches(module_stem(module), "libc"));
+  return has_module && wire::glob_matches(function, needed_function);
+}
+
+}  // namespace
+
+Strings describe_captures(const session::Options& options) {
+  Strings settings;
+  for (const Capture& capture : captures_of(options)) {
+    const std::string setting = capture.what + "@" + capture.glob;
+    if (std::ranges::count(settings, setting) == 0) settings.push_back(setting);
+  }
+  return settings;
+}
+
+std::optional<std::string> first_missing(const session::Options& needed, const Strings& settings) {
+  const auto has = [&](const char* setting) { return std::ranges::count(settings, setting) != 0; };
+  const auto any = [&](const std::string& key, const auto& test) {
+    return std::ranges::any_of(
+        settings, [&](std::string_view it) { return it.starts_with(key) && test(it.substr(key.size())); });
+  };
+  const auto anything = [](std::string_view) { return true; };
+  if (needed.script_layer && !has("script=1")) return "the script layer";
+  if (needed.script_layer && (any("script-glob=", anything) || any("skip-glob=", anything)))
+    return "the script functions that --script or --skip left out";
+  if (needed.syscall_layer && !has("syscalls=kernel") && !has("syscalls=inline")) return "system calls";
+  if (needed.kernel_depth != 0 && has("kernel-depth=0")) return "kernel functions";
+  if (needed.kernel_layer && !has("kernel=1")) return "the kernel layer";
+  const auto copies = [](const probes::NativeCapture& native) { return native.copies.count != 0; };
+  if (has("no-strings=1") &&
+      (!needed.detail.rules.empty() || std::ranges::any_of(needed.captures.native, copies)))
+    return "the memory that --no-strings left out";
+  const bool has_default_set = has("native=1") && !any("native-glob=", anything);
+  for (const std::string& glob : needed.native_globs) {
+    const bool in_default_set =
+        has_default_set && is_of_libc(glob) && probes::in_default_set(halves_of(glob).second);
+    if (!in_default_set &&
+        !any("native-glob=", [&](std::string_view recorded) { return covers(recorded, glob); }))
+      return "the native functions " + glob;
+  }
+  for (const Capture& capture : captures_of(needed)) {
+    const auto is_covered = [&](std::string_view recorded) { return covers(recorded, capture.glob); };
+    if (!capture.is_usual && !any("capture=" + capture.what + "@", is_covered)) return capture.in_words;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stratrace::providers

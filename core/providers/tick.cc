@@ -1,0 +1,71 @@
+// tick-N. It runs on the trace's own clock, so it falls in true order among the other probes, live or not.
+#include "providers/dispatcher.h"
+
+namespace stratrace::providers {
+namespace {
+
+constexpr std::string_view kPrefix = "tick-";
+constexpr uint64_t kShortestInterval = 200'000;
+
+uint64_t interval_of(std::string_view name) {
+  return name.starts_with(kPrefix) ? d::parse_interval(name.substr(kPrefix.size())).value_or(0) : 0;
+}
+
+std::vector<d::ProbeName> probes_for(const d::Description& description) {
+  if (interval_of(description.name) >= kShortestInterval)
+    return matching(description, {{"profile", "", "", description.name}});
+  std::vector<d::ProbeName> usual;
+  for (const int rate : {1, 10, 100, 500, 1000, 5000})
+    usual.push_back({"profile", "", "", fmt::format("tick-{}", rate)});
+  return matching(description, usual);
+}
+
+class Tick : public Provider {
+  struct Timer {
+    uint64_t interval;
+    uint64_t due;
+    d::Enablings enablings;
+  };
+
+  [[nodiscard]] bool claims(const d::Description& description) const override {
+    return !probes_for(description).empty();
+  }
+  [[nodiscard]] bool follows_threads() const override { return false; }
+  Match match(const d::Description& description, Subject& /*subject*/) override {
+    return {probes_for(description)};
+  }
+  void prepare(const Request& request, session::Options& /*options*/) override {
+    request.refuse_arguments(0, "it fires in the tracer, and has no program counter");
+    request.refuse_copies("it fires in the tracer");
+  }
+
+  void start() override {
+    std::set<d::ProbeName> seen;
+    for (const Request& request : requests_) {
+      for (const d::ProbeName& probe : probes_for(request.description)) {
+        const uint64_t interval = interval_of(probe.name);
+        if (seen.insert(probe).second) timers_.push_back({interval, interval, enablings_of(probe)});
+      }
+    }
+  }
+
+  uint64_t advance(uint64_t time) override {
+    uint64_t next = UINT64_MAX;
+    for (Timer& timer : timers_) {
+      if (timer.due <= time) {
+        fire(timer.enablings, dispatcher_->own_firing(timer.due));
+        if (__builtin_add_overflow(timer.due, timer.interval, &timer.due)) timer.due = UINT64_MAX;
+      }
+      next = std::min(next, timer.due);
+    }
+    return next;
+  }
+
+  std::vector<Timer> timers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> tick_provider() { return std::make_unique<Tick>(); }
+
+}  // namespace stratrace::providers
