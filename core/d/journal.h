@@ -36,9 +36,11 @@ class Journal {
   uint64_t new_speculation();
 
   [[nodiscard]] bool has_records() const { return count_ != 0; }
-  void end_clause(const Enabling& enabling) {
-    if (open_) records_[count_ - 1].enabling = &enabling;
-    open_ = false;
+  // Returns whether the clause commits or discards, which must take effect before the next one runs.
+  bool end_clause(const Enabling& enabling) {
+    if (!std::exchange(open_, false)) return false;
+    records_[count_ - 1].enabling = &enabling;
+    return !records_[count_ - 1].resolutions.empty();
   }
   void abandon_clause() { count_ -= std::exchange(open_, false) ? 1 : 0; }
   void end_firing(const Firing& firing);

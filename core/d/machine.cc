@@ -38,7 +38,8 @@ void Machine::fire(const Enablings& enablings, const Firing& firing) {
     enabling_ = &enabling;
     try {
       execute(&code_.instructions[code_.clauses[enabling.clause]]);
-      journal_.end_clause(enabling);
+      if (journal_.end_clause(enabling)) [[unlikely]]
+        journal_.end_firing(firing);
     } catch (const Fault& fault) {
       report(fault);
     }

@@ -78,11 +78,11 @@ Node* Reader::integer(std::string_view text) {
     fail(where, "D_INT_DIGIT", "constant {} contains one or more invalid digits", text);
   const bool is_unsigned = suffix.find_first_of("uU") != std::string_view::npos;
   const bool is_long = suffix.find_first_of("lL") != std::string_view::npos;
-  // The first of int, unsigned, long and unsigned long that holds it, whatever its base.
-  node->text = !is_long && !is_unsigned && node->number <= INT_MAX ? "int"
-               : !is_long && node->number <= UINT_MAX              ? "unsigned int"
-               : !is_unsigned && node->number <= LONG_MAX          ? "long"
-                                                                   : "unsigned long";
+  // As in C, a decimal constant is unsigned only if it says so or must be.
+  node->text = !is_long && !is_unsigned && node->number <= INT_MAX                   ? "int"
+               : !is_long && (is_unsigned || base != 10) && node->number <= UINT_MAX ? "unsigned int"
+               : !is_unsigned && node->number <= LONG_MAX                            ? "long"
+                                                                                     : "unsigned long";
   return node;
 }
 

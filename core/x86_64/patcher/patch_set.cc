@@ -14,7 +14,7 @@ int turn_of(const Action& action) {
   if (action.function()) return 1;
   if (action.type != Action::Type::hook) return 3;
   const auto hook = static_cast<wire::Hook>(action.value);
-  return hook == wire::Hook::backtrace || hook == wire::Hook::real_caller ? 0 : 2;
+  return hook == wire::Hook::backtrace || hook == wire::Hook::real_caller || hook == wire::Hook::copy ? 0 : 2;
 }
 
 }  // namespace
