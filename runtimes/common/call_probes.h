@@ -17,6 +17,9 @@
                :                                                                                         \
                : __VA_ARGS__)
 
+#define STRATRACE_LISTENS(provider, kind) \
+  (STRATRACE_USDT_ENABLED(provider, kind "__entry") | STRATRACE_USDT_ENABLED(provider, kind "__return"))
+
 extern "C" {
 void stratrace_adapter_start(const stratrace::wire::AgentApi* api, void* first_argument);
 stratrace::wire::Attachment stratrace_adapter_attach(const stratrace::wire::AgentApi* api);

@@ -1,21 +1,29 @@
 // stratrace._probes: call probes with the names and arguments of CPython's own.
+//
+// They are repeated under a second provider, because bpftrace 0.17 cannot attach to a process that has probes
+// of one name in two files.
 #include "common/call_probes.h"
 #include "common/watcher.h"
 #include "python/python_api.h"
 
-#define PYTHON_PROBE(probe, callee)                                                           \
-  STRATRACE_CALL_PROBE("python", probe, "SSl", "8@%0 8@%1 -8@%2", "r"((callee).file.c_str()), \
+#define PYTHON_PROBE(provider, probe, callee)                                                 \
+  STRATRACE_CALL_PROBE(provider, probe, "SSl", "8@%0 8@%1 -8@%2", "r"((callee).file.c_str()), \
                        "r"((callee).name.c_str()), "r"((callee).line))
 
 namespace stratrace::call_probes {
 
 bool has_probes(const Callee& callee) { return !callee.file.empty(); }
-void fire_entry(const Callee& callee) { PYTHON_PROBE("function__entry", callee); }
-void fire_return(const Callee& callee) { PYTHON_PROBE("function__return", callee); }
+void fire_entry(const Callee& callee) {
+  PYTHON_PROBE("python", "function__entry", callee);
+  PYTHON_PROBE("stratrace_python", "function__entry", callee);
+}
+void fire_return(const Callee& callee) {
+  PYTHON_PROBE("python", "function__return", callee);
+  PYTHON_PROBE("stratrace_python", "function__return", callee);
+}
 
 uint32_t listeners() {
-  return STRATRACE_USDT_ENABLED("python", "function__entry") |
-         STRATRACE_USDT_ENABLED("python", "function__return");
+  return STRATRACE_LISTENS("python", "function") | STRATRACE_LISTENS("stratrace_python", "function");
 }
 
 namespace {

@@ -1,7 +1,9 @@
 """Running programs that use the pip, cpan and gem packages' libraries, and listening to them with bpftrace."""
 
+import contextlib
 import shutil
 import signal
+import subprocess
 
 from harness import PERL, PYTHON, ROOT, RUBY, read_line
 
@@ -40,5 +42,9 @@ class Bpftrace:
         assert read_line(self.process.stdout) == "attached\n", self.process.stderr.read()
 
     def finish(self):
-        self.process.send_signal(signal.SIGINT)
-        return [line for line in self.process.communicate(timeout=60)[0].splitlines() if line and line != "@on: 1"]
+        # It overlooks a signal that comes while it is busy.
+        for _ in range(12):
+            self.process.send_signal(signal.SIGINT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return [line for line in self.process.communicate(timeout=5)[0].splitlines() if line not in ("", "@on: 1")]
+        raise AssertionError("bpftrace did not end")
