@@ -124,6 +124,16 @@ bool Collector::round(bool tick) {
   return collected_;
 }
 
+void Collector::finish() {
+  for (auto& [number, thread] : threads_) {
+    if (thread.ring)
+      report_drops(thread, wire::Loss::ring_full, thread.dropped + sources_.arena->slots[thread.slot].held,
+                   0);
+  }
+  // The frames that are still open have lasted until now.
+  if (!threads_.empty()) out_.put(Kind::watermark, 0, std::max(watermark_, settled_));
+}
+
 void Collector::sum_up() {
   for (const auto& [cause, count] : losses_) note_loss(notes_, cause, count);
   note_arena_counters(notes_, sources_.arena->ringless_threads, sources_.arena->sandboxed_processes);

@@ -60,6 +60,8 @@ class Collector {
   [[nodiscard]] bool tree_has_exited() const { return processes_.empty() && complete_; }
   // No record that is still to come is earlier than this, but for one that was slow to be published.
   [[nodiscard]] uint64_t settled_time() const { return settled_; }
+  // Call after the last round.
+  void finish();
   // Adds the notes on losses.
   void sum_up();
 

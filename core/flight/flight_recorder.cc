@@ -31,6 +31,7 @@ void FlightRecorder::take(const recording::Block& block) {
 }
 
 void FlightRecorder::flushed(uint64_t time, bool asked) {
+  time_ = time;
   if (asked) write(next_path(), "on SIGUSR1");
   if (present_) watch_triggers(time);
 }
@@ -78,6 +79,8 @@ void FlightRecorder::write(const std::string& path, std::string_view why) {
     past_.write_checkpoint(encoder);
     encoder.flush();
     for (const std::string& block : blocks_) writer.take_packed(block);
+    encoder.put(wire::Kind::watermark, 0, time_);  // The frames that are still open have lasted until now.
+    encoder.flush();
     writer.close();
     checked(std::rename(partial.c_str(), path.c_str()), fmt::format("write {}", path));
     if (!why.empty()) say_(fmt::format("wrote {} {}", path, why));

@@ -49,6 +49,7 @@ class FlightRecorder : public recording::BlockSink {
   Discard discard_;
   stitch::Stitcher past_{discard_, stitch::Stitcher::Keep::definitions};
   unsigned files_ = 0;
+  uint64_t time_ = 0;
 
   Triggers triggers_;
   std::optional<stitch::Stitcher> present_;

@@ -29,7 +29,7 @@ def test_a_blocked_service_is_joined_left_and_joined_again(anyone, language, how
         assert own_outline(trace, language) == ["serve?", "  wait_for_job?", "  handle", "    marker", "  wait_for_job"]
         waiting = next(frame for frame in trace.frames if frame.name == f"{service.prefix}wait_for_job")
         assert waiting.end["end"] == "returned"
-        blocked = next(frame for frame in trace.frames if frame.entry["layer"] == "syscall")
+        blocked = next(frame for frame in trace.in_layer("syscall") if frame.entry["tid"] == service.pid)
         assert waiting in blocked.stack() and blocked.parent.entry["inferred"] and blocked.parent.end["value"] > 0
         assert traces_left(service.pid) == []
 
@@ -116,7 +116,8 @@ def test_perl_code_that_was_compiled_before_is_traced_in_all_its_ways(user):
     service.work()
     trace = tracer.detach()
     assert outline(trace, "perl") == ["main::outer?", "  main::looper?", "    main::leaver?", "    main::target",
-                                      "  main::by_size", "  List::Util::first", "    main::after", "  require Text/Abbrev.pm"]
+                                      "  main::by_size", "  List::Util::first", "    main::after",
+                                      "  require Text/Abbrev.pm"]
     ends = [frame.end["end"] for frame in trace.frames if frame.entry["layer"] == "perl"]
     assert ends[:3] == ["open", "unwound", "replaced"]
 

@@ -1,0 +1,97 @@
+"""Real servers under load, attached to and left again and again. scripts/soak runs the long form."""
+
+import os
+import random
+import re
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from attaching import Tracer, status, traces_left
+from harness import wait_until
+
+CYCLES = int(os.environ.get("STRATRACE_SOAK_CYCLES", 6))
+WORKERS = 2
+
+# The application's file and text, the command, and the function that answers a request.
+SERVERS = {
+    "starman": ("app.psgi", "sub greet { [200, [], ['hello']] } \\&greet",
+                f"starman --workers {WORKERS} --max-requests 1000000000 --listen 127.0.0.1:PORT app.psgi", "perl:*::greet"),
+    "gunicorn": ("app.py", "def greet(request, start): start('200 OK', [('Content-Length', '5')]); return [b'hello']",
+                 f"gunicorn --workers {WORKERS} --threads 3 --bind 127.0.0.1:PORT app:greet", "python:greet"),
+    "puma": ("config.ru", "module App; def self.call(request) = [200, {}, ['hello']]; end; run App",
+             f"puma --quiet --workers {WORKERS} --threads 3:3 --bind tcp://127.0.0.1:PORT", "ruby:App.call"),
+}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def answers(port):
+    try:
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+            connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            return b" 200 " in connection.recv(100)
+    except ConnectionError:
+        return False
+
+
+def family(pid):
+    return [pid, *map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split())]
+
+
+def footprint(pids):
+    """Kilobytes of their own memory, and how many mappings they have."""
+    return (sum(int(status(pid)["RssAnon"].split()[0]) for pid in pids),
+            sum(len(Path(f"/proc/{pid}/maps").read_text().splitlines()) for pid in pids))
+
+
+@pytest.mark.parametrize("name", SERVERS)
+def test_a_loaded_server_does_not_notice(anyone, name):
+    application, text, command, handler = SERVERS[name]
+    anyone.write(application, text)
+    port = free_port()
+    with open(anyone.folder / "log", "w") as log:
+        server = anyone.start(*command.replace("PORT", str(port)).split(), stdout=log, stderr=log)
+    try:
+        wait_until(lambda: len(family(server.pid)) == 1 + WORKERS and answers(port))
+        cycle_under_load(anyone, server.pid, port, handler)
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+def cycle_under_load(workspace, master, port, handler):
+    pids = family(master)
+    # As many connections as Starman has workers, since it serves one at a time.
+    load = workspace.start("wrk", "-t1", f"-c{WORKERS}", f"-d{60 + 5 * CYCLES}s", "--timeout", "30s", f"http://127.0.0.1:{port}/")
+    chance = random.Random(CYCLES)
+    footprints, handled = [], 0
+    for cycle in range(CYCLES):
+        tracer = Tracer(workspace, "--children", "-p", master, wait=cycle % 6 != 1)
+        time.sleep(chance.uniform(0, 0.15))
+        if cycle % 3 == 1:
+            tracer.kill()
+            continue
+        tracer.stop()
+        wait_until(lambda: not any(map(traces_left, pids)))
+        footprints.append(footprint(pids))
+        if cycle % 24 == 0 or not handled:
+            shown = workspace.tool("show", "--under", handler.split(":", 1)[1], "--depth", "1", "trace")
+            handled += shown.stdout.count("->")
+    load.send_signal(signal.SIGINT)
+    summary = load.communicate(timeout=60)[0]
+    requests = int(re.search(r"(\d+) requests in", summary)[1])
+    assert requests > 0 and handled > 0 and "errors" not in summary and "Non-2xx" not in summary, summary
+    assert family(master) == pids
+
+    # The first cycles load the agent, and the servers' own heaps take a while to settle.
+    (kilobytes, mappings), (last_kilobytes, last_mappings) = footprints[len(footprints) // 2], footprints[-1]
+    print(f"\n{CYCLES} cycles, {requests} requests; over the second half, {kilobytes} kB became {last_kilobytes} kB, "
+          f"and {mappings} mappings became {last_mappings}")
+    assert last_kilobytes - kilobytes < 2048 and last_mappings - mappings < 40
