@@ -67,6 +67,7 @@ void Collection::collect_rounds(const std::stop_token& abandoned) {
       stop_reason_ = nullptr;
       last = true;
     }
+    if (last) collector_.finish();
     const auto now = std::chrono::steady_clock::now();
     if (output_.live || last || asked || now - last_flush > kFlushInterval) {
       encoder_.flush();

@@ -194,6 +194,9 @@ void watch_open_frames(PyThreadState* thread) {
   update_tracing_flag(thread);
 }
 
+// greenlet switches the profile function on as it comes back from its trace function.
+void watch_resumed_frames() {}
+
 void check_events() {
   if (too_deep != 0 || _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Main()) == evaluate) return;
   agent.unseen(

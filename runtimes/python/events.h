@@ -16,6 +16,9 @@ void check_events();
 void await_safe_point();
 void watch_open_frames(PyThreadState* thread);
 
+// The same for a greenlet that has been suspended since before the attach. It needs the GIL.
+void watch_resumed_frames();
+
 // For the source to call, with the GIL, when a thread is not in step. `entering` says that the thread's
 // innermost frame is about to be reported. False if tracing has ended.
 bool catch_up(bool entering);

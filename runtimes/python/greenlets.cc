@@ -34,7 +34,9 @@ void report_switch(PyObject* arguments) {
   if (origin != target && key_of(origin) != 0 && is_running(origin) == 0)
     agent.lane(wire::LaneChange::finished, key_of(origin));
   coroutine_depth = 0;
-  if (attached && is_new(target)) report_open_frames(0);
+  if (!attached || !is_new(target)) return;
+  watch_resumed_frames();
+  report_open_frames(0);
 }
 
 void give_back_trace_function() {

@@ -1,6 +1,9 @@
 // Events from Python 3.12 on, from sys.monitoring. Each tool there has its own number, so cProfile, coverage
 // and debuggers run alongside.
+#include <sys/mman.h>
+
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "python/events.h"
@@ -168,6 +171,23 @@ PyObject* on_first_call(PyThreadState* thread, _PyInterpreterFrame* frame, int t
   return evaluate_untraced(thread, frame, throwing);
 }
 
+// The setter wants the GIL. The getter gives the field's place away, when shown words that hold their own.
+_PyFrameEvalFunction* evaluation_hook_of(PyInterpreterState* interpreter) {
+  constexpr size_t kWords = 1 << 15;
+  static size_t index = 0;
+  if (void* memory = index != 0 ? MAP_FAILED
+                                : mmap(nullptr, kWords * sizeof(size_t), PROT_READ | PROT_WRITE,
+                                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      memory != MAP_FAILED) {
+    std::iota(static_cast<size_t*>(memory), static_cast<size_t*>(memory) + kWords, 0);
+    index = reinterpret_cast<size_t>(
+        _PyInterpreterState_GetEvalFrameFunc(static_cast<PyInterpreterState*>(memory)));
+    munmap(memory, kWords * sizeof(size_t));
+  }
+  return index != 0 && index < kWords ? reinterpret_cast<_PyFrameEvalFunction*>(interpreter) + index
+                                      : nullptr;
+}
+
 int on_pending_call(void* /*unused*/) {
   call_is_pending = false;
   if (!is_in_step()) catch_up(false);
@@ -213,12 +233,22 @@ void await_safe_point() {
   if (const _PyFrameEvalFunction now = _PyInterpreterState_GetEvalFrameFunc(interpreter);
       now != on_first_call)
     evaluate_untraced = now;
-  _PyInterpreterState_SetEvalFrameFunc(interpreter, on_first_call);
+  if (_PyFrameEvalFunction* hook = evaluation_hook_of(interpreter)) *hook = on_first_call;
   if (!call_is_pending) call_is_pending = Py_AddPendingCall(on_pending_call, nullptr) == 0;
 }
 
 // Monitoring reaches the frames that are running already.
 void watch_open_frames(PyThreadState* /*thread*/) {}
+
+// But not those that a greenlet has put aside. Any change to a code object's own events brings it up to date.
+void watch_resumed_frames() {
+  for_each_frame(PyThreadState_Get(), [](PyCodeObject* code, auto /*line*/) {
+    aside([code] {
+      for (const int events : {1, 0}) monitoring().call("set_local_events", "iOi", tool, code, events);
+    });
+    return true;
+  });
+}
 
 void check_events() {}
 
