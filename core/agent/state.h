@@ -54,18 +54,22 @@ class SignalsHeld {
   SignalsHeld() = default;
   SignalsHeld(const SignalsHeld&) = delete;
   SignalsHeld& operator=(const SignalsHeld&) = delete;
-  ~SignalsHeld() { set_signal_mask(previous_); }
+  ~SignalsHeld() {
+    if (!held_already_) set_signal_mask(previous_);
+  }
 
   // Lets signals in for as long as `work` runs.
   template <typename Work>
   void admit_during(Work work) {
+    if (held_already_) return work();
     set_signal_mask(previous_);
     work();
     previous_ = set_signal_mask(kAllSignals);
   }
 
  private:
-  uint64_t previous_ = set_signal_mask(kAllSignals);
+  bool held_already_ = thread.quiet != 0;
+  uint64_t previous_ = held_already_ ? kAllSignals : set_signal_mask(kAllSignals);
 };
 
 }  // namespace stratrace::agent

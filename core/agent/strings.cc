@@ -5,7 +5,13 @@
 extern "C" {
 
 void* memcpy(void* to, const void* from, size_t size) {
-  for (size_t i = 0; i < size; ++i) static_cast<char*>(to)[i] = static_cast<const char*>(from)[i];
+  using Word [[gnu::may_alias, gnu::aligned(1)]] = size_t;
+  auto* out = static_cast<char*>(to);
+  const auto* in = static_cast<const char*>(from);
+  size_t i = 0;
+  for (; size - i >= sizeof(Word); i += sizeof(Word))
+    *reinterpret_cast<Word*>(out + i) = *reinterpret_cast<const Word*>(in + i);
+  for (; i < size; ++i) out[i] = in[i];
   return to;
 }
 

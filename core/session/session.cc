@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -34,9 +35,23 @@ void drop_inherited_descriptors(int kept) {
   }
 }
 
+// Reading the kernel's types and planning libc touch some 25 MB, and a page fault for every 4 KB of that is a
+// fifth of the start-up.
+void use_huge_pages() {
+  constexpr size_t kHugePage = 2 << 20;
+  constexpr int kRoom = 32 << 20;
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, kRoom);
+  mallopt(M_TRIM_THRESHOLD, 2 * kRoom);
+  const std::unique_ptr<char[]> room(new char[kRoom - kHugePage]);
+  const uintptr_t start = (reinterpret_cast<uintptr_t>(room.get()) + kHugePage) & ~(kHugePage - 1);
+  madvise(reinterpret_cast<void*>(start), kRoom - 2 * kHugePage, MADV_HUGEPAGE);
+}
+
 // For the tracer alone: the program has already been forked.
 void prepare_tracer_process(const Options& options) {
   drop_inherited_descriptors(options.ready_descriptor);
+  use_huge_pages();
   std::signal(SIGCHLD, SIG_DFL);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -1,7 +1,7 @@
 """Programs that were not written for these tests, against other tools' counts."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -81,16 +81,23 @@ def test_probing_everything_changes_no_output(root, program):
 
 
 def test_both_sources_see_the_same_system_calls(root, program):
-    def calls(source):
-        trace = root.record_unchanged(*program, options=["--layers", "syscall", "--syscalls", source])
-        first_thread = [frame for frame in trace.in_layer("syscall") if frame.entry["tid"] == frame.entry["pid"]]
-        # When the heap grows, and when Ruby times a collection, depends on where the heap was placed.
-        return [(frame.name, frame.end.get("errno"), [a for a in frame.entry["args"] if str(a).startswith("/usr")])
-                for frame in first_thread if frame.name not in ("brk", "mmap", "munmap", "mremap", "clock_gettime")]
+    # The outer tracer watches from the kernel while the inner one works from inside, so both see one run.
+    inner = [root.stratrace, "record", "-o", "inner", "--layers", "syscall", "--syscalls", "inline"]
+    _, outer = root.record(*inner, *program, options=["--layers", "syscall", "--syscalls", "kernel"])
 
-    inline, kernel = calls("inline"), calls("kernel")
-    assert inline == kernel[-len(inline):]
-    # What comes before is the loader's.
-    assert {name for name, _, _ in kernel[:-len(inline)]} <= {
-        "execve", "access", "openat", "read", "pread64", "newfstatat", "close", "mprotect", "arch_prctl",
+    def by_thread(trace):
+        threads = defaultdict(list)
+        for frame in trace.in_layer("syscall"):
+            threads[frame.entry["tid"]].append((frame.name, frame.entry["args"], frame.end.get("value"), frame.end.get("errno")))
+        return threads
+
+    inline, kernel = by_thread(root.read("inner")), by_thread(outer)
+    for tid, calls in inline.items():
+        assert calls == kernel[tid][-len(calls):]
+    # What comes before in the first thread is the launcher's and the loader's.
+    first, *others = inline
+    earlier = [name for name, *_ in kernel[first][:-len(inline[first])]]
+    assert all(inline[tid] == kernel[tid] for tid in others)
+    assert set(earlier[earlier.index("execve") + 1:]) <= {
+        "brk", "mmap", "munmap", "access", "openat", "read", "pread64", "newfstatat", "close", "mprotect", "arch_prctl",
         "set_tid_address", "set_robust_list", "rseq", "prlimit64"}
