@@ -6,6 +6,7 @@
 
 #include <filesystem>
 
+#include "abi/machine.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -15,6 +16,12 @@ namespace {
 constexpr size_t kMaxFiles = 512;
 
 }  // namespace
+
+// The process is about to exit, and freeing libc's plan piece by piece would hold that up by milliseconds.
+Planners::~Planners() {
+  static auto* const kept = new std::vector<decltype(files_)>;
+  kept->push_back(std::move(files_));
+}
 
 std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const ModuleNames& names) {
   struct stat status {};
@@ -48,9 +55,11 @@ void Planners::prepare(const std::string& program, const std::string& its_name) 
   Dl_info libc{};
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
   for_module(File::open_for_reading(libc.dli_fname), libc.dli_fname, libc.dli_fname, "")->guess_plan();
+  const std::string loader = std::filesystem::canonical(machine::kLoaderPath);
+  for_module(File::open_for_reading(loader), machine::kLoaderPath, loader, "")->guess_plan();
   const std::filesystem::path real = std::filesystem::canonical(program);
   const auto planner = for_module(File::open_for_reading(program), "", real.native(), its_name);
-  planner->prepare();
+  planner->guess_plan();
 
   // An interpreter may be in a library, which is linked first. A wrong guess at its place only costs time.
   const auto& needed = planner->file().needed_libraries();
@@ -60,7 +69,7 @@ void Planners::prepare(const std::string& program, const std::string& its_name) 
     std::error_code missing;
     const std::filesystem::path library = std::filesystem::canonical(folder / needed.front(), missing);
     if (!missing)
-      return for_module(File::open_for_reading(library), needed.front(), library.native(), "")->prepare();
+      return for_module(File::open_for_reading(library), needed.front(), library.native(), "")->guess_plan();
   }
 }
 

@@ -10,6 +10,9 @@ namespace stratrace::probes {
 class Planners {
  public:
   explicit Planners(const Goals& goals) : goals_(goals) {}
+  Planners(const Planners&) = delete;
+  Planners& operator=(const Planners&) = delete;
+  ~Planners();
 
   // These throw Error if the module cannot be read.
   // `name` is the loader's, and is empty for the executable, which also goes by `program`.

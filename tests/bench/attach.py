@@ -62,7 +62,8 @@ def measure_once(stratrace: str, command: Command) -> Costs:
                    capture_output=True)
     pause = busy.answer()
     # The two take turns, and the best lap of each counts.
-    after, untouched = map(min, zip(*((busy.lap(), idle.lap()) for _ in range(25))))
+    laps = [(busy.lap(), idle.lap()) for _ in range(25)]
+    after, untouched = min(lap[0] for lap in laps), min(lap[1] for lap in laps)
     costs = Costs(pause, first_event_delay(stratrace, idle), after / untouched)
     for program in busy, idle:
         program.process.communicate()

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import attach
 from measure import Command, Wrapper, added_nanoseconds, medians, run
 from usdt import comparisons
 
@@ -23,13 +24,15 @@ class Row:
     ours: str
     peer: str
     result: float
-    target: float
+    target: float | None
     unit: str = ""
 
     def __str__(self) -> str:
         def shown(value: float) -> str:
             return f"{value:.3g} {self.unit}" if self.unit else f"1/{1 / value:.1f}"
 
+        if self.target is None:
+            return f"| {self.path} | {self.ours} | {self.peer} | {shown(self.result)} | | |"
         verdict = "met" if self.result <= self.target else "MISSED"
         return f"| {self.path} | {self.ours} | {self.peer} | {shown(self.result)} | {shown(self.target)} | {verdict} |"
 
@@ -126,13 +129,22 @@ class Bench:
         peak = run([self.stratrace, "report", "trace"]).peak_megabytes
         yield Row("`report`'s memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
 
+    def attaching(self) -> Iterator[Row]:
+        for name, command in attach.PROGRAMS.items():
+            costs = attach.measure(self.stratrace, command, self.repeats)
+            for what, seconds, target in (("longest pause", costs.pause, 20), ("first event", costs.first_event, 200)):
+                yield Row(f"attach to {name}, {what}", f"{seconds * 1000:.1f} ms", "", seconds * 1000, target, "ms")
+            if "threads" not in name:
+                yield Row(f"calls in {name} after a detach", f"{costs.afterwards:.3f} times", "never attached",
+                          costs.afterwards, None if name == "Ruby" else 1.02, "times")
+
     def usdt(self) -> Iterator[Row]:
         for path, ours, peer_name, peer, target in comparisons(self.record()([]), self.repeats):
             unit = "times" if target >= 1 else ""
             yield Row(path, f"{ours:.1f} ns", f"{peer_name} {peer:.1f} ns", ours / peer, target, unit)
 
 
-GROUPS = ["perl", "python", "ruby", "native", "syscalls", "programs", "startup", "reading"]
+GROUPS = ["perl", "python", "ruby", "native", "syscalls", "programs", "startup", "reading", "attaching"]
 
 
 def main() -> None:

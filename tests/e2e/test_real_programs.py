@@ -88,7 +88,8 @@ def test_both_sources_see_the_same_system_calls(root, program):
     def by_thread(trace):
         threads = defaultdict(list)
         for frame in trace.in_layer("syscall"):
-            threads[frame.entry["tid"]].append((frame.name, frame.entry["args"], frame.end.get("value"), frame.end.get("errno")))
+            result = frame.end.get("value"), frame.end.get("errno")
+            threads[frame.entry["tid"]].append((frame.name, frame.entry["args"], result))
         return threads
 
     inline, kernel = by_thread(root.read("inner")), by_thread(outer)
