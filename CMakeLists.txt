@@ -12,8 +12,6 @@ set(STRATRACE_LIBRARY_DIR lib/stratrace)
 
 add_subdirectory(core)
 add_subdirectory(core/usdt)
-target_sources(stitch PRIVATE core/stitch/spans.cc)
-target_sources(gates PRIVATE core/x86_64/gates/call_on_stack.S)
 add_subdirectory(runtimes)
 
 option(STRATRACE_TESTS "Build the unit tests" OFF)

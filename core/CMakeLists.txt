@@ -5,9 +5,9 @@ component(abi FOLDER x86_64/abi USES wire)
 set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-stack-protector
     -fcf-protection=none -fno-sanitize=all -mno-sse -mno-mmx -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
-component(gates FOLDER x86_64/gates SOURCES errand.S gates.S USES wire)
+component(gates FOLDER x86_64/gates SOURCES call_on_stack.S errand.S gates.S USES wire)
 component(agent SOURCES backlog.cc backtrace.cc calls.cc captures.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
-          scripts.cc session.cc spawn.cc syscalls.cc trampolines.cc USES gates inject)
+          scripts.cc session.cc spawn.cc syscalls.cc trampolines.cc usdt.cc USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc)
 foreach(target inject agent agent_library)
   target_compile_options(${target} PRIVATE ${freestanding})
@@ -23,10 +23,10 @@ set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKE
 # The tracer, from its sources to its views.
 component(support SOURCES child.cc file.cc notes.cc text.cc USES lib_fmt)
 component(elf SOURCES elf_file.cc stack_walker.cc USES abi support lib_dw lib_elf)
-component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc patch_set.cc
-          USES elf lib_zydis)
+component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc operands.cc
+          patch_set.cc USES elf lib_zydis)
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
-          USES patcher)
+          usdt_plan.cc usdt_selection.cc usdt_sites.cc USES patcher)
 component(syscalls SOURCES constants.cc decode.cc memory.cc table.cc USES abi support)
 component(kernel SOURCES function_graph.cc kernel_source.cc tracefs_claim.cc
           USES support wire lib_bpf lib_tracefs lib_traceevent)
@@ -39,7 +39,8 @@ component(attach SOURCES errands.cc mapped_files.cc modules.cc pause.cc process.
 component(session SOURCES attacher.cc attachment.cc collection.cc control_socket.cc conversation.cc event_loop.cc
           installation.cc kernel_setup.cc launcher.cc session.cc signal_witness.cc target.cc uprobes.cc
           USES attach collect inject lib_asio)
-component(stitch SOURCES checkpoint.cc functions.cc lane.cc lifecycle.cc marks.cc stitcher.cc USES recording syscalls)
+component(stitch SOURCES checkpoint.cc functions.cc lane.cc lifecycle.cc marks.cc spans.cc stitcher.cc
+          USES recording syscalls)
 component(unwind SOURCES unwinder.cc USES elf stitch)
 component(views SOURCES filter.cc flow.cc flow_line.cc jsonl.cc portable.cc repeats.cc truss.cc values.cc
           USES stitch unwind lib_json)

@@ -28,6 +28,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::after_cancellable: return after_cancellable(*registers, stack);
     case Hook::call_in_place: return enter_in_place(argument, *registers, stack);
     case Hook::copy: return copy_at_entry(argument, *registers, stack);
+    case Hook::usdt: return;  // The gate takes it to on_usdt().
     case Hook::point: return emit(Kind::native_point, argument);
     case Hook::real_caller: return restore_real_caller(stack);
     case Hook::backtrace:

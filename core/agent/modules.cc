@@ -10,6 +10,7 @@
 #include "agent/code.h"
 #include "agent/ring.h"
 #include "agent/trampolines.h"
+#include "agent/usdt.h"
 
 #pragma weak _r_debug
 
@@ -104,6 +105,7 @@ class Discussion {
         install();
       }
     }
+    if (answer_.ok) raise_semaphores(module_.map, {buffer_.as<uint64_t>(), answer_.payload_size / 8});
     process.has_uprobes |= answer_.ok && answer_.reply.words[1] != 0;
     return answer_.ok && answer_.reply.words[0] != 0;
   }
@@ -201,6 +203,7 @@ void forget_unloaded_modules() {
     if (is_loaded(modules[index].map)) continue;
     modules[index].trampolines.unmap();
     modules[index].forget_patches();
+    release_semaphores(modules[index].map, false);
     modules[index] = modules[--module_count];
   }
 }
@@ -245,7 +248,9 @@ bool remove_patches() {
     for (Module& module : std::span(modules, module_count)) {
       if ((module.load_bias == loader_state().r_ldbase) != loader) continue;
       // A tracer that died early may not have written that hook.
-      if (is_loaded(module.map) && module.map->l_addr == module.load_bias) writer.undo(module.patches);
+      const bool loaded = is_loaded(module.map) && module.map->l_addr == module.load_bias;
+      if (loaded) writer.undo(module.patches);
+      release_semaphores(module.map, loaded);
       module.forget_patches();
       module.trampolines.give_back();
     }

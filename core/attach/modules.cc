@@ -109,7 +109,9 @@ File open_module(const Process& process, const LoadedModule& module, const std::
   // The first needs root, and is right whatever has become of the file's name.
   for (const std::string& path :
        {fmt::format("/proc/{}/map_files/{:x}-{:x}", process.pid(), first->start, first->end),
-        module.name.empty() ? fmt::format("/proc/{}/exe", process.pid()) : module.path}) {
+        module.name.empty() ? fmt::format("/proc/{}/exe", process.pid()) : module.path,
+        // A provider made at run time is a memory file, which the loader knows by its descriptor.
+        fmt::format("/proc/{}/fd/{}", process.pid(), base_name(module.name))}) {
     if (File file = open_regular(path); file && was_loaded_from(process, module, file)) return file;
   }
   return rebuild_from_memory(process, module);

@@ -118,6 +118,15 @@ void add_selection(CLI::App& app, session::Options& options) {
       ->check(CLI::IsMember({"script", "native", "syscall", "kernel"}));
   add_repeatable(app, "--native", options.native_globs, "MODULE:FUNCTION",
                  "Native functions to trace, as globs, in place of the default set");
+  app.add_option_function<Strings>(
+         "--usdt",
+         [&](const Strings& texts) {
+           std::ranges::transform(texts, std::back_inserter(options.captures.usdt.requests),
+                                  probes::parse_usdt_request);
+         },
+         "USDT probes to trace, as globs, in place of those that were declared with Stratrace")
+      ->allow_extra_args(false)
+      ->type_name("PROVIDER:PROBE");
   add_repeatable(app, "--script", options.script_globs, "GLOB", "Script functions to trace, by name or file");
   add_repeatable(app, "--skip", options.skip_globs, "GLOB", "Script functions to leave out, by name or file");
   app.add_flag("--ruby-blocks", options.ruby.blocks, "Trace Ruby's blocks as well as its methods");
@@ -344,6 +353,11 @@ std::optional<Arguments> parse(int count, char** words) {
       trace.kernel_depth != 0 && !(trace.kernel_layer && trace.syscall_layer &&
                                    trace.syscall_source != session::SyscallSource::in_process)) {
     throw Error("--kernel-depth needs the kernel layer, and system calls from the kernel to nest under", 2);
+  }
+  if (arguments.verb == Verb::run || arguments.verb == Verb::record) {
+    probes::UsdtOptions& usdt = arguments.trace.captures.usdt;
+    usdt.spans = arguments.trace.script_layer;
+    usdt.declared = usdt.requests.empty() && (arguments.trace.script_layer || arguments.trace.native_layer);
   }
   if (arguments.filter.since > arguments.filter.until) throw Error("--since is later than --until", 2);
   return arguments;

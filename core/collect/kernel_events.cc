@@ -31,6 +31,19 @@ std::string_view captured(std::string_view captures, size_t argument) {
   return capture ? capture->bytes : "";
 }
 
+// A KERNEL_USDT event, in the form of wire/usdt.h.
+struct UsdtHit {
+  UsdtHit(std::span<const uint64_t> head, std::string_view bytes)
+      : count(head[0]), captures(bytes.substr(sizeof words)) {
+    bytes.copy(reinterpret_cast<char*>(words), sizeof words);
+    if (head[1] != 0) words[count++] = head[1];
+  }
+
+  uint64_t words[USDT_MAX_ARGUMENTS + 1];
+  size_t count;
+  std::string_view captures;
+};
+
 }  // namespace
 
 void Collector::take_kernel_event(const kernel_event& event) {
@@ -89,6 +102,12 @@ void Collector::take_kernel_event(const kernel_event& event) {
       thread.global_id = words[1];
       thread.in_syscall = false;
       put(thread, Kind::exec, 0, time, words.first(1), captured(captures_, 0));
+      break;
+    case KERNEL_USDT:
+      if (define_native(event.number, advance(thread, time))) {
+        const UsdtHit hit(words, captured(captures_, 0));
+        put(thread, Kind::native_point, event.number, time, {hit.words, hit.count}, hit.captures);
+      }
       break;
     case KERNEL_UPROBE: take_uprobe(thread, event.number, time, words); break;
     case KERNEL_ASLEEP:

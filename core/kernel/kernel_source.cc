@@ -35,6 +35,19 @@ std::optional<uint32_t> run(const bpf_program* program, uint64_t argument) {
                                                                          : std::nullopt;
 }
 
+std::shared_ptr<void> set_uprobe(const bpf_program* program, int pid, const File& module, uint64_t offset,
+                                 uint32_t cookie, uint64_t semaphore_offset) {
+  bpf_uprobe_opts options{};
+  options.sz = sizeof options;
+  options.bpf_cookie = cookie;
+  options.ref_ctr_offset = semaphore_offset;
+  const std::string path = fmt::format("/proc/self/fd/{}", module.descriptor());
+  // To libbpf, 0 is the tracer and -1 is every process.
+  bpf_link* link =
+      pid <= 0 ? nullptr : bpf_program__attach_uprobe_opts(program, pid, path.c_str(), offset, &options);
+  return link == nullptr ? nullptr : std::shared_ptr<bpf_link>(link, bpf_link__destroy);
+}
+
 }  // namespace
 
 void KernelSource::Destroyer::operator()(tracepoints_bpf* programs) const {
@@ -60,6 +73,9 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   programs_->rodata->reports_waits = wanted.waits ? 1 : 0;
   programs_->rodata->reports_processors = wanted.processors ? 1 : 0;
   bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
+  bpf_program__set_autoload(all.on_usdt, wanted.usdt);
+  for (bpf_map* map : {programs_->maps.usdt_sites, programs_->maps.usdt_hits})
+    bpf_map__set_autocreate(map, wanted.usdt);
   bpf_program__set_autoload(all.own_namespace_level, wanted.running_threads);
   for (bpf_program* program : {all.name_address, all.own_namespace_level})
     bpf_program__set_autoattach(program, false);
@@ -134,15 +150,17 @@ std::string KernelSource::name_of(uint64_t address) const {
 
 std::shared_ptr<void> KernelSource::attach_uprobe(int pid, const File& module, uint64_t offset,
                                                   uint32_t cookie) {
-  bpf_uprobe_opts options{};
-  options.sz = sizeof options;
-  options.bpf_cookie = cookie;
-  const std::string path = fmt::format("/proc/self/fd/{}", module.descriptor());
-  // To libbpf, 0 is the tracer and -1 is every process.
-  bpf_link* link = pid <= 0 ? nullptr
-                            : bpf_program__attach_uprobe_opts(programs_->progs.on_uprobe, pid, path.c_str(),
-                                                              offset, &options);
-  return link == nullptr ? nullptr : std::shared_ptr<bpf_link>(link, bpf_link__destroy);
+  return set_uprobe(programs_->progs.on_uprobe, pid, module, offset, cookie, 0);
+}
+
+std::shared_ptr<void> KernelSource::attach_usdt(int pid, const File& module, uint64_t offset,
+                                                uint64_t semaphore_offset, const usdt_site& site) {
+  const uint32_t cookie =
+      usdt_cookies_.try_emplace(std::string(bytes_of(site)), usdt_cookies_.size()).first->second;
+  if (!wanted_.usdt ||
+      bpf_map_update_elem(bpf_map__fd(programs_->maps.usdt_sites), &cookie, &site, BPF_ANY) != 0)
+    return nullptr;
+  return set_uprobe(programs_->progs.on_usdt, pid, module, offset, cookie, semaphore_offset);
 }
 
 int KernelSource::pressure_descriptor() const { return bpf_map__fd(programs_->maps.pressure); }

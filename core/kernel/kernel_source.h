@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "support/file.h"
 #include "wire/capture.h"
 #include "wire/kernel_event.h"
+#include "wire/usdt.h"
 
 struct tracepoints_bpf;
 
@@ -20,6 +22,7 @@ class KernelSource {
     bool syscalls;
     bool waits;
     bool uprobes;
+    bool usdt;
     bool often_drained;    // Make agents wait early, for the sake of another buffer that fills faster.
     bool running_threads;  // The processes are running already, and may have threads.
     bool processors;       // Report each thread's CPU and CPU time as it is switched.
@@ -50,6 +53,9 @@ class KernelSource {
 
   // A uprobe in one process alone, for as long as the result is kept. Null if the kernel refuses.
   std::shared_ptr<void> attach_uprobe(int pid, const File& module, uint64_t offset, uint32_t cookie);
+  // The same for a USDT probe. The kernel raises its semaphore, unless that is at offset 0.
+  std::shared_ptr<void> attach_usdt(int pid, const File& module, uint64_t offset, uint64_t semaphore_offset,
+                                    const usdt_site& site);
 
   // A map that agents read; see `pressure` in the kernel programs.
   [[nodiscard]] int pressure_descriptor() const;
@@ -91,6 +97,7 @@ class KernelSource {
   uint32_t next_task_ = ~uint32_t{0};  // The kernel programs count upwards.
   std::unique_ptr<tracepoints_bpf, Destroyer> programs_;
   std::vector<std::shared_ptr<void>> fault_counters_;
+  std::map<std::string, uint32_t> usdt_cookies_;  // By the bytes of a usdt_site.
   SharedMapping consumer_;
   SharedMapping producer_;
   SharedMapping pressure_;

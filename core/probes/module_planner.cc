@@ -91,6 +91,7 @@ ModulePlanner::ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames nam
   if (goals_.adapters != nullptr) interpreter_ = recognise_interpreter(*file_);
   if (interpreter_) adapter_ = goals_.adapters->find(interpreter_->abi);
   choose_functions();
+  if (!name().empty()) usdt_ = goals_.selection.usdt().choose(*file_, names_, goals_.functions);
 }
 
 void ModulePlanner::choose_functions() {
@@ -164,7 +165,7 @@ Plan ModulePlanner::make_plan(Particulars particulars) {
     services[*interpreter_->run_function].push_back(Action::hook(Hook::script_start));
   for (uint32_t index = 0; index < particulars.diverted.size(); ++index)
     services[particulars.diverted[index]].push_back({Action::Type::divert, index});
-  if (candidates.empty() && services.empty() && !syscalls && !is_runtime_) return {};
+  if (candidates.empty() && services.empty() && usdt_.empty() && !syscalls && !is_runtime_) return {};
   if (file_->has_text_relocations() || file_->has_section(".gopclntab")) {
     goals_.notes.add(file_->has_text_relocations()
                          ? "not probed: {}, whose code the loader rewrites; build it with -fPIC"
@@ -178,6 +179,7 @@ Plan ModulePlanner::make_plan(Particulars particulars) {
 
   if (is_runtime_) add_services(*file_, map, goals_.selection.enabled(), services);
   if (syscalls) add_syscalls(map, services, untouchable);
+  add_usdt_probes(map, services);
 
   // A function with a `ret` that cannot be patched needs another kind of probe, and so another try.
   std::set<uint64_t> unpatchable;
@@ -196,8 +198,10 @@ Plan ModulePlanner::make_plan(Particulars particulars) {
       if (list.size() == 1 && list[0].type == Action::Type::ret) unpatchable.insert(address);
     }
     if (unpatchable.size() != known) continue;
-    std::vector<Leftover> leftovers = leftovers_of(set->refused(), candidates);
-    return {set->empty() ? nullptr : std::move(set), std::move(leftovers)};
+    Plan made{nullptr, leftovers_of(set->refused(), candidates)};
+    finish_usdt_probes(services, set->refused(), made);
+    if (!set->empty()) made.patches = std::move(set);
+    return made;
   }
 }
 
@@ -206,6 +210,7 @@ std::vector<Leftover> ModulePlanner::leftovers_of(const patcher::Actions& refuse
   std::vector<Leftover> leftovers;
   for (const auto& [address, actions] : refused) {
     for (const Action& action : actions) {
+      if (action.type == Action::Type::usdt) continue;
       const std::optional<uint32_t> id = action.function();
       if (!id) {
         goals_.notes.add("not seen: what happens at {}, where no jump can be placed safely",

@@ -31,16 +31,19 @@ struct Candidate {
   Wish wish;
 };
 
-// A function that has no room for a jump, and so needs a uprobe.
+// A function or a USDT probe that has no room for a jump, and so needs a uprobe.
 struct Leftover {
   std::string name;
   uint64_t file_offset;
   uint32_t header;  // Of the record that stands for a hit.
+  std::shared_ptr<const usdt_site> usdt;
+  uint64_t semaphore_offset = 0;  // In the file too.
 };
 
 struct Plan {
   std::unique_ptr<patcher::PatchSet> patches;  // Null if there is nothing to patch.
   std::vector<Leftover> leftovers;
+  std::set<uint64_t> semaphores;  // Of the USDT probes that are patched.
 };
 
 class ModulePlanner {
@@ -85,6 +88,8 @@ class ModulePlanner {
   Plan make_plan(Particulars particulars);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);
+  void add_usdt_probes(patcher::CodeMap& map, patcher::Actions& actions) const;
+  void finish_usdt_probes(const patcher::Actions& patched, const patcher::Actions& refused, Plan& plan) const;
   std::vector<Leftover> leftovers_of(const patcher::Actions& refused,
                                      std::span<const Candidate* const> candidates);
 
@@ -97,6 +102,7 @@ class ModulePlanner {
   std::vector<elf::Symbol> symbols_;
   std::vector<Candidate> functions_;
   std::vector<Candidate> ifuncs_;
+  std::vector<UsdtProbe> usdt_;
   std::optional<patcher::CodeMap> code_;
   // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
   std::map<Key, Plan> plans_;

@@ -66,7 +66,10 @@ std::vector<wire::CopyList> copy_lists(const std::vector<NativeCapture>& capture
 bool is_libc(const ModuleNames& names) { return names.front() == "libc.so.6"; }
 
 Selection::Selection(bool enabled, const std::vector<std::string>& globs, const Captures& captures)
-    : enabled_(enabled), is_for_script_(!captures.native.empty()), nothing_more_(captures.nothing_more) {
+    : enabled_(enabled),
+      is_for_script_(!captures.native.empty()),
+      nothing_more_(captures.nothing_more),
+      usdt_(captures.usdt) {
   const std::vector<wire::CopyList> lists = copy_lists(captures.native);
   for (const std::string& glob : globs) {
     const auto refuse = [&](std::string_view why) {
@@ -111,6 +114,7 @@ Wish Selection::InModule::wish_for(std::string_view symbol, std::string_view nam
 }
 
 void Selection::note_unmatched(Notes& notes) const {
+  usdt_.note_unmatched(notes);
   for (const NativeGlob& glob : globs_) {
     if (glob.matched) continue;
     notes.add(glob.module_seen

@@ -6,13 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "probes/usdt_selection.h"
 #include "support/notes.h"
 #include "wire/copy_rule.h"
 
 namespace stratrace::probes {
-
-// The names that a module goes by: as it was loaded first, then its file's, then for a program its argv[0].
-using ModuleNames = std::vector<std::string>;
 
 inline constexpr size_t kNamesOfProgram = 3;
 
@@ -30,9 +28,10 @@ struct NativeCapture {
   wire::CopyList copies;
 };
 
-// What a D script needs besides layers and functions.
+// What is wanted besides layers and functions, mostly by D scripts.
 struct Captures {
   std::vector<NativeCapture> native;
+  UsdtOptions usdt;
   wire::ContextWanted context;
   bool nothing_more = false;          // No one else reads the trace, so other arguments are left out.
   std::vector<std::string> settings;  // All this in words, for the recording's plan.
@@ -80,6 +79,7 @@ class Selection {
   };
 
   InModule in_module(const ModuleNames& names);
+  UsdtSelection& usdt() { return usdt_; }
   [[nodiscard]] bool enabled() const { return enabled_; }
   [[nodiscard]] bool has_globs() const { return !globs_.empty(); }
 
@@ -94,6 +94,7 @@ class Selection {
   bool is_for_script_;
   bool nothing_more_;
   std::vector<NativeGlob> globs_;
+  UsdtSelection usdt_;
 };
 
 }  // namespace stratrace::probes

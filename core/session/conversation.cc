@@ -245,7 +245,9 @@ Response Conversation::give_up(std::string_view why) {
 Response Conversation::done() {
   bool uprobes = false;
   for (const probes::Leftover& function : plan_->leftovers) {
-    if (control_.uprobes.add(image_, peer_, {file_, function.file_offset, function.header})) {
+    if (control_.uprobes.add(
+            image_, peer_,
+            {file_, function.file_offset, function.header, function.usdt, function.semaphore_offset})) {
       uprobes = true;
     } else {
       control_.goals.notes.add(
@@ -253,7 +255,12 @@ Response Conversation::done() {
           printable(function.name));
     }
   }
-  return order(Order::done, {planner_->adapter() ? 1U : 0U, uprobes ? 1U : 0U});
+  Response response = order(Order::done, {planner_->adapter() ? 1U : 0U, uprobes ? 1U : 0U});
+  for (const uint64_t semaphore : plan_->semaphores) {
+    if (response.payload.size() < wire::kMaxPayload)
+      response.payload += bytes_of(placement_.load_bias + semaphore);
+  }
+  return response;
 }
 
 }  // namespace stratrace::session

@@ -16,11 +16,12 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
       .syscalls = options.syscall_layer && options.syscall_source != SyscallSource::in_process,
       .waits = options.kernel_layer,
       .uprobes = !options.native_globs.empty(),
+      .usdt = !options.captures.usdt.requests.empty(),
       .often_drained = options.kernel_depth != 0,
       .running_threads = launcher == nullptr,
       .processors = options.captures.context.cpu || options.captures.context.cpu_time};
   try {
-    if (wanted.syscalls || wanted.waits || wanted.uprobes || wanted.processors)
+    if (wanted.syscalls || wanted.waits || wanted.uprobes || wanted.usdt || wanted.processors)
       load_programs(wanted, control, launcher);
   } catch (const Error& error) {
     programs_.reset();

@@ -11,7 +11,10 @@ Uprobes::~Uprobes() {
 bool Uprobes::attach(pid_t pid, const Site& site) {
   if (kernel_ == nullptr || !*site.module) return false;
   std::shared_ptr<void>& link = attached_[pid][{site.cookie, site.offset}];
-  if (!link) link = kernel_->attach_uprobe(pid, *site.module, site.offset, site.cookie);
+  if (!link) {
+    link = site.usdt ? kernel_->attach_usdt(pid, *site.module, site.offset, site.semaphore_offset, *site.usdt)
+                     : kernel_->attach_uprobe(pid, *site.module, site.offset, site.cookie);
+  }
   return link != nullptr;
 }
 

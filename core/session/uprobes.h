@@ -18,6 +18,8 @@ class Uprobes {
     std::shared_ptr<const File> module;
     uint64_t offset;
     uint32_t cookie;
+    std::shared_ptr<const usdt_site> usdt;
+    uint64_t semaphore_offset;
   };
 
   Uprobes() = default;

@@ -97,7 +97,8 @@ class Image {
   Section& symbols_ = add(".dynsym", SHT_DYNSYM, SHF_ALLOC, 8);
   Section& strings_ = add(".dynstr", SHT_STRTAB, SHF_ALLOC, 1);
   Section& base_ = add(wire::kBaseSection, SHT_PROGBITS, SHF_ALLOC, 1);
-  Section& text_ = add(".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, 16);
+  // The code is kept out of the first kilobyte, by which a tracer that attaches knows the file.
+  Section& text_ = add(".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR, 1024);
   Section& dynamic_ = add(".dynamic", SHT_DYNAMIC, SHF_ALLOC | SHF_WRITE, wire::kPageSize);
   Section& semaphores_ = add(".probes", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE, 2);
   Section& sites_ = add(wire::kSitesSection, SHT_NOTE, 0, 4);

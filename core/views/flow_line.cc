@@ -76,8 +76,9 @@ std::string duration_text(uint64_t nanoseconds) {
 }
 
 FlowLines::Label FlowLines::label_for(const stitch::Function& function) {
-  const std::string layer = function.layer == Layer::native ? printable(module_stem(function.module))
-                                                            : std::string(name_of(function.layer));
+  const std::string layer = function.is_usdt                  ? "usdt"
+                            : function.layer == Layer::native ? printable(module_stem(function.module))
+                                                              : std::string(name_of(function.layer));
   Label label{fmt::format("{:8.8} ", layer), printable(function.name), {}};
   if (!function.aliases.empty())
     label.name += fmt::format("/{}", fmt::join(split(printable(function.aliases), ' '), "/"));
@@ -170,6 +171,8 @@ void FlowLines::line(fmt::memory_buffer& out, const Event& event) {
     append(out, label.place);
     if (!event.text.empty()) append(out, "  [task " + printable(event.text) + "]");
     if (event.inferred) append(out, "  [inferred]");
+  } else if (function.is_usdt && !style_.diffable) {
+    fmt::format_to(fmt::appender(out), "({})", listed(arguments_of(event)));
   } else if (event.type == EventType::end) {
     if (event.value) append(out, style_.diffable ? portable_result(event) : text_of(result_of(event)));
     if (event.has_duration() && !style_.diffable) {

@@ -78,6 +78,8 @@ JsonLines::Fields JsonLines::fields_for(const stitch::Function& function) {
   if (function.is_script())
     fields.at_entry = fmt::format(R"(,"file":{},"line":{})", json_string(function.file), function.line);
   if (function.layer == wire::Layer::native) fields.always += R"(,"module":)" + json_string(function.module);
+  if (function.is_usdt) fields.always += R"(,"usdt":true)";
+  if (!function.site.empty()) fields.always += R"(,"function":)" + json_string(function.site);
   if (!function.aliases.empty()) {
     fmt::memory_buffer list;
     append_list(list, "aliases", strings(split(function.aliases, ' ')));
@@ -108,6 +110,7 @@ void JsonLines::event(const Event& event) {
     const Fields& fields = fields_.get(*event.function, fields_for);
     append(out, fields.always);
     if (event.type == EventType::end) append_end(out, event);
+    if (event.function->is_usdt) append_list(out, "args", arguments_of(event));
     if (event.type == EventType::entry) {
       append(out, fields.at_entry);
       if (event.inferred) append(out, R"(,"inferred":true)");

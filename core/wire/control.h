@@ -53,6 +53,7 @@ enum class Ask : uint32_t {
 // What the tracer wants next for the module under discussion.
 enum class Order : uint32_t {
   done,     // words: whether the module is an interpreter that has an adapter, and whether it has uprobes.
+            // payload: addresses of the USDT semaphores to raise.
   resolve,  // payload: addresses of IFUNC resolvers to call.
   reserve,  // words: size of the trampolines, start and end of the module, a hash of the trampolines.
   install,  // words: size of the trampolines, number of patches.
@@ -113,6 +114,7 @@ enum class Hook : uint8_t {
                        // stay put.
   after_cancellable,   // At its `ret`.
   copy,                // argument: a bit for each of the copy lists that applies to this function.
+  usdt = 0x80,         // argument: how far before the trampoline's return address its usdt_site lies.
 };
 
 struct Settings {

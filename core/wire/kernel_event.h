@@ -30,6 +30,9 @@ enum kernel_event_type {
   KERNEL_STACK_PAGE,   /* words: address. One capture: the page */
   KERNEL_FOUND_THREAD, /* As KERNEL_FORK, for a thread that was running already */
   KERNEL_PROCESSOR,    /* words: see Mark::processor */
+  /* number: the probe's id. words: how many arguments, the mask of unreadable ones. One capture: room for 13
+   * words, and then the strings' captures */
+  KERNEL_USDT,
 };
 
 /* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and

@@ -40,7 +40,9 @@ struct usdt_operand {
 
 struct usdt_site {
   __s64 semaphore; /* Its distance from the site, or 0. */
-  __u32 function;  /* Its id among the native functions. */
+  __u64 lead; /* How far past the site a jump is placed. It leaves the first nop for other tracers, if it can.
+               */
+  __u32 function; /* Its id among the native functions. */
   __u8 argument_count;
   __u8 string_count;
   __u16 string_room; /* For each, with its NUL. */

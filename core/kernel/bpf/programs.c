@@ -5,6 +5,7 @@
 #include "lifecycle.h"
 #include "syscalls.h"
 #include "uprobe.h"
+#include "usdt.h"
 #include "waits.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";

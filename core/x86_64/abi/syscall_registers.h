@@ -43,6 +43,16 @@ static __always_inline void read_unwinding_registers(const struct pt_regs* regs,
   words[7] = regs->r15;
 }
 
+/* As wire/usdt.h numbers them. */
+static __always_inline __u64 usdt_register(const struct pt_regs* regs, __u64 number) {
+  static const __u8 places[] = {10, 11, 12, 13, 14, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, 19, 16};
+  __u64 value = 0;
+  barrier_var(number);
+  if (number < sizeof places)
+    bpf_probe_read_kernel(&value, sizeof value, (const __u64*)regs + places[number]);
+  return value;
+}
+
 static __always_inline int is_own_syscall(const struct pt_regs* regs) {
   return (regs->r12 ^ regs->ip) == OWN_SYSCALL_MARK;
 }

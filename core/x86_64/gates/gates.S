@@ -134,6 +134,25 @@ function append_words
         restart_point words
 end_function append_words
 
+function try_append
+        mov     %rdx, %r8
+        open_record long, 2f
+        mov     %edi, (%rcx)
+        xor     %r9d, %r9d
+1:      mov     (%rsi,%r9,8), %rax
+        inc     %r9d
+        mov     %rax, (%rcx,%r9,8)
+        cmp     %r8d, %r9d
+        jb      1b
+        lea     8(%rdx,%r8,8), %rdx
+        commit_record long
+        mov     $1, %eax
+        ret
+2:      xor     %eax, %eax
+        ret
+        restart_point long
+end_function try_append
+
 function read_unwinding_registers
         mov     (%rsp), %rax
         lea     8(%rsp), %rcx
@@ -263,10 +282,19 @@ function gate_hook
         pushfq
         .cfi_adjust_cfa_offset 8
         cld
+        cmpb    $USDT_HOOK, 16(%rsp)
+        je      2f
         call_handler on_hook
-        popfq
+        .cfi_remember_state
+1:      popfq
         .cfi_adjust_cfa_offset -8
         ret
+        .cfi_restore_state
+2:      save    r15, r14, r13, r12, rbp, rbx    /* with those that follow, an AllRegisters */
+        call_handler on_usdt
+        add     $48, %rsp
+        .cfi_adjust_cfa_offset -48
+        jmp     1b
 end_function gate_hook
 
 /* Put in place of a HookFrame's trampoline, this returns from the hooked function without running it. */

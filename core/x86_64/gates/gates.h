@@ -75,6 +75,12 @@ struct HookFrame {
   [[nodiscard]] uint64_t hooked_address() const { return original_pc - 1; }
 };
 
+// What a USDT probe's operands may name, and then its frame.
+struct AllRegisters {
+  uint64_t words[15];  // Those of Registers, then rbx, rbp and r12 to r15.
+  HookFrame frame;
+};
+
 struct StubOrigin {
   std::atomic<uint64_t> return_address;
   uint64_t chain;  // How many stubs lie between this one and a real return address.
@@ -106,6 +112,8 @@ extern const std::byte stubs[];
 // Append a record to the thread's ring, or hand it to append_slowly().
 void append_header(uint32_t header);
 void append_words(uint32_t header, const uint64_t* words);
+// Appends a header and `count` words, of which there are some. False if the fast path is closed.
+bool try_append(uint32_t header, const uint64_t* words, size_t count);
 // Stores the caller's machine::kUnwindingRegisters.
 void read_unwinding_registers(uint64_t* words);
 // For calling code that is not the agent's from a gate.
@@ -121,6 +129,7 @@ void append_slowly(uint32_t header, const uint64_t* words);
 void on_call(Registers* registers, CallFrame* frame);
 void on_return(Registers* registers, uint64_t* return_slot);
 void on_hook(Registers* registers, HookFrame* frame);
+void on_usdt(AllRegisters* registers);
 int on_unwind(int version, int actions);
 void on_errand(wire::Slip* slip);
 }

@@ -12,6 +12,7 @@ constexpr uint64_t kSyscallSize = 2;
 // instruction itself.
 int turn_of(const Action& action) {
   if (action.function()) return 1;
+  if (action.type == Action::Type::usdt) return 2;
   if (action.type != Action::Type::hook) return 3;
   const auto hook = static_cast<wire::Hook>(action.value);
   return hook == wire::Hook::backtrace || hook == wire::Hook::real_caller || hook == wire::Hook::copy ? 0 : 2;
@@ -79,6 +80,7 @@ class Assembler {
       case Action::Type::hook: call_agent(offsetof(wire::Gates, hook), action.value, in); break;
       case Action::Type::ret: through_gate({0xff, 0x25}, offsetof(wire::Gates, exit)); break;
       case Action::Type::syscall: emit_syscall(in); break;
+      case Action::Type::usdt: emit_usdt(*action.site, in); break;
       case Action::Type::divert: emit_diversion(action.value); break;
     }
   }
@@ -88,6 +90,18 @@ class Assembler {
     push_constant(placement_.trampolines + code_.size() + kSize);  // The body, which follows.
     push_immediate(header);
     through_gate({0xff, 0x25}, offsetof(wire::Gates, entry));
+  }
+
+  // The site's description lies in the code, and is jumped over.
+  void emit_usdt(const usdt_site& site, const Instruction& in) {
+    constexpr size_t kUpToReturn = 5 + 6 + 5 + 6;  // In call_agent().
+    branch({0xe9}, 0);
+    const size_t jump = code_.size();
+    align(alignof(usdt_site));
+    const size_t size = offsetof(usdt_site, operands) + site.argument_count * sizeof(usdt_operand);
+    code_.append(bytes_of(site).substr(0, size));
+    point_at(jump - 4, jump, placement_.trampolines + code_.size());
+    call_agent(offsetof(wire::Gates, hook), Action::hook(wire::Hook::usdt, size + kUpToReturn).value, in);
   }
 
   void emit_diversion(size_t wrapper) {

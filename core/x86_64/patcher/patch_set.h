@@ -6,6 +6,7 @@
 
 #include "patcher/layout.h"
 #include "wire/control.h"
+#include "wire/usdt.h"
 
 namespace stratrace::patcher {
 
@@ -17,9 +18,11 @@ struct Action {
     ret,      // Report a return. The instruction is a `ret`.
     syscall,  // Have the agent make the call. The instruction is a `syscall`.
     divert,   // Send the call to a wire::Diversion's wrapper. `value` is its place in Placement::wrappers.
+    usdt,     // Report a hit of `site`, which must outlive the PatchSet.
   };
   Type type;
   uint32_t value = 0;
+  const usdt_site* site = nullptr;
 
   // The native function, if this is a probe at its entry.
   [[nodiscard]] std::optional<uint32_t> function() const {

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+//
+// For a USDT probe that has no room for a jump. The agent's usdt.cc does the same for those that have.
+#pragma once
+
+#include "events.h"
+#include "wire/usdt.h"
+
+// By the uprobe's cookie.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __uint(max_entries, 1 << 12);
+  __type(key, __u32);
+  __type(value, struct usdt_site);
+} usdt_sites SEC(".maps");
+
+// A KERNEL_USDT event. The verifier wants room for the longest string after any offset.
+struct usdt_hit {
+  struct bare_event event;
+  struct capture_header area;
+  char bytes[2 * USDT_STRING_BYTES];
+};
+
+// Where the event is put together. A uprobe's program can be preempted, so one for each processor would not
+// do.
+struct {
+  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, int);
+  __type(value, struct usdt_hit);
+} usdt_hits SEC(".maps");
+
+enum { USDT_WORDS_SIZE = (USDT_MAX_ARGUMENTS + 1) * sizeof(__u64), USDT_MOST_USED = USDT_STRING_BYTES + 256 };
+
+// These two are global functions, which the verifier checks once and not for every argument.
+
+// False if the operand cannot be read.
+__noinline int read_usdt_operand(struct pt_regs* regs, const struct usdt_operand* operand, __u64* value) {
+  if (!operand || !value) return 0;
+  __u64 bits = usdt_register(regs, operand->base) + usdt_register(regs, operand->index) * operand->scale +
+               operand->displacement;
+  int readable = operand->form == USDT_VALUE;
+  if (!readable) {
+    const void* place = (void*)bits;
+    __u64 size = operand->size;
+    bits = 0;
+    barrier_var(size);
+    readable =
+        operand->form != USDT_UNKNOWN && size <= sizeof bits && bpf_probe_read_user(&bits, size, place) == 0;
+  }
+  *value = usdt_extend(operand, bits);
+  return readable;
+}
+
+// Adds a capture to the hit's bytes.
+__noinline int copy_usdt_string(struct usdt_hit* hit, __u32 argument, __u64 address, __u64 room) {
+  if (!hit) return 0;
+  __u64 used = hit->area.size;
+  barrier_var(used);
+  if (used > USDT_MOST_USED || room > USDT_STRING_BYTES / 2) return 0;
+  char* start = hit->bytes + used;
+  const long size = bpf_probe_read_user_str(start + sizeof(struct capture_header), room, (void*)address);
+  const struct capture_header header = {argument, size > 0, size > 0 ? size - 1 : 0};
+  __builtin_memcpy(start, &header, sizeof header);
+  hit->area.size += sizeof header + header.size;
+  return 0;
+}
+
+SEC("uprobe")
+int on_usdt(struct pt_regs* regs) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct traced_task* state = traced(task);
+  const __u32 cookie = bpf_get_attach_cookie(regs);
+  const struct usdt_site* site = bpf_map_lookup_elem(&usdt_sites, &cookie);
+  if (!state || !site) return 0;
+  struct usdt_hit* hit = bpf_task_storage_get(&usdt_hits, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+  if (hit && !stamp(state, &hit->event.head, KERNEL_USDT)) return 0;
+  if (!hit || !has_room()) {
+    ++state->lost;
+    return 0;
+  }
+  hit->area = (struct capture_header){0, 1, USDT_WORDS_SIZE};
+  __u64 unreadable = 0;
+  for (__u32 i = 0; i < USDT_MAX_ARGUMENTS && i < site->argument_count; ++i) {
+    __u64 value = 0;
+    unreadable |= (__u64)(~read_usdt_operand(regs, &site->operands[i], &value) & 1) << i;
+    __builtin_memcpy(hit->bytes + i * sizeof value, &value, sizeof value);
+    if (site->operands[i].string != USDT_NOT_A_STRING) copy_usdt_string(hit, i, value, site->string_room);
+  }
+  hit->event.words[0] = site->argument_count;
+  hit->event.words[1] = unreadable;
+  hit->event.head.number = site->function;
+  hit->event.head.word_count = 2;
+  hit->event.head.capture_count = 1;
+  hit->event.head.capture_room = hit->area.size;
+  __u64 size = sizeof hit->event + sizeof hit->area + hit->area.size;
+  barrier_var(size);
+  const int sent = size <= sizeof *hit && bpf_ringbuf_output(&events, hit, size, BPF_RB_NO_WAKEUP) == 0;
+  state->lost = sent ? 0 : state->lost + 1;
+  return 0;
+}
