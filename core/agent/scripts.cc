@@ -107,6 +107,16 @@ void enter_with_stack_pointer(FunctionId function) {
   emit(Kind::script_entry, function, {sys::word(__builtin_frame_address(0))});
 }
 
+void enter_with_line(FunctionId function) {
+  report_script_line();
+  (process.settings.copy_stacks ? enter_with_stack_pointer : enter)(function);
+}
+
+void leave_with_line(wire::End end, FunctionId function) {
+  report_script_line();
+  leave(end, function);
+}
+
 constinit wire::AgentApi api{
     .enter = enter,
     .leave = leave,
@@ -130,6 +140,8 @@ constinit wire::AgentApi api{
 const wire::AgentApi* configured_api() {
   api.ruby = process.settings.ruby;
   api.enter = process.settings.copy_stacks ? enter_with_stack_pointer : enter;
+  api.leave = process.settings.context.script_line ? leave_with_line : leave;
+  if (process.settings.context.script_line) api.enter = enter_with_line;
   return &api;
 }
 

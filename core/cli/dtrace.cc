@@ -1,12 +1,9 @@
 #include "cli/dtrace.h"
 
-#include <sys/wait.h>
-
 #include <algorithm>
-#include <csignal>
 
 #include "cli/commands.h"
-#include "cli/dtrace_console.h"
+#include "cli/dtrace_live.h"
 #include "cli/reading.h"
 #include "providers/dispatcher.h"
 #include "providers/recorded.h"
@@ -18,9 +15,6 @@ namespace stratrace::cli {
 namespace {
 
 using Mode = DtraceArguments::Mode;
-
-constexpr size_t kColumnSize = 64 << 10;
-constexpr uint64_t kSecond = 1'000'000'000;
 
 // A session that traces nothing, until a script asks.
 session::Options bare_session(const providers::Subject& subject) {
@@ -49,14 +43,16 @@ class Run {
     if (arguments_.mode == Mode::list) return list(dispatcher, console);
     if (script_.program().clauses.empty() && !script_.program().options.allow_no_probes)
       throw Error("no probes specified");
+    options_.pids = subject_.pids;
+    const LiveRun live{dispatcher, console, [this] { say_what_matched(); },
+                       [this](const auto& line) { notice(line); }};
     if (arguments_.recording) {
       replay(dispatcher, *arguments_.recording);
-    } else if (subject_.exists()) {
-      trace(dispatcher);
-    } else {
-      run_alone(dispatcher);
+    } else if (!subject_.exists()) {
+      live.run_alone();
+    } else if (!live.trace(options_)) {
+      return console.failed() ? 1 : 0;
     }
-    if (output_closed_) return 0;
     return dispatcher.conclude();
   }
 
@@ -109,73 +105,10 @@ class Run {
     recording.into(dispatcher, false);
   }
 
-  void trace(providers::Dispatcher& dispatcher) {
-    options_.pids = subject_.pids;
-    session::Session session(options_);
-    stitch::Stitcher stitcher(dispatcher);
-    bool launched = false;
-    uint32_t target = 0;
-    const int status = session.run({.blocks = stitcher,
-                                    .column_size = kColumnSize,
-                                    .live = true,
-                                    .close = [&] { stitcher.finish(), output_closed_ = false; },
-                                    .say = say_of_session,
-                                    .ready =
-                                        [&](uint32_t pid) {
-                                          say_what_matched();
-                                          dispatcher.start(target = pid);
-                                          output_closed_ = !dispatcher.has_exited();
-                                          launched = !dispatcher.has_exited() && !subject_.command.empty();
-                                          return !dispatcher.has_exited();
-                                        },
-                                    .has_enough = [&] { return dispatcher.has_exited(); }});
-    // dtrace kills what it launched. This lets it clean up, or decline.
-    if (status < 0 && launched) kill(static_cast<pid_t>(target), SIGTERM);
-    if (status < 0 || dispatcher.has_exited()) return;
-    notice(WIFSIGNALED(status)
-               ? fmt::format("pid {} terminated by SIG{}", target, signal_name(WTERMSIG(status)))
-           : status != 0 ? fmt::format("pid {} exited with status {}", target, WEXITSTATUS(status))
-                         : fmt::format("pid {} has exited", target));
-  }
-
-  static std::string signal_name(int number) {
-    const char* name = sigabbrev_np(number);
-    return name != nullptr ? name : std::to_string(number);
-  }
-
-  // A closing line speaks of `run`'s options.
-  static void say_of_session(const std::string& line) {
-    constexpr std::string_view kOption = "--native ";
-    say(line.starts_with(kOption) ? "the pid probes of " + line.substr(kOption.size()) : line);
-  }
-
-  // With no process, only time passes.
-  void run_alone(providers::Dispatcher& dispatcher) const {
-    sigset_t stopping;
-    sigemptyset(&stopping);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-      if (signal != SIGHUP || std::signal(signal, SIG_IGN) != SIG_IGN) sigaddset(&stopping, signal);
-      if (sigismember(&stopping, signal) != 0)
-        sigprocmask(SIG_BLOCK, &stopping, nullptr), std::signal(signal, SIG_DFL);
-    }
-    say_what_matched();
-    const auto start = std::chrono::steady_clock::now();
-    dispatcher.start(0);
-    for (bool stopped = false; true;) {
-      const uint64_t now = std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
-      dispatcher.tick(now);
-      if (stopped || dispatcher.has_exited()) return;
-      const uint64_t wait = dispatcher.next_timer() - now;
-      const timespec timeout{static_cast<time_t>(wait / kSecond), static_cast<long>(wait % kSecond)};
-      stopped = sigtimedwait(&stopping, nullptr, &timeout) > 0;
-    }
-  }
-
   const DtraceArguments& arguments_;
   providers::Subject subject_{arguments_.command, arguments_.pids, arguments_.recording.has_value()};
   providers::Script script_;
   session::Options options_ = bare_session(subject_);
-  bool output_closed_ = false;
 };
 
 }  // namespace
@@ -187,7 +120,11 @@ int dtrace(const DtraceArguments& arguments) {
   }
   if (arguments.mode == Mode::header || arguments.mode == Mode::object)
     throw Error("-h and -G are not supported", 2);
-  return Run(arguments).run();
+  try {
+    return Run(arguments).run();
+  } catch (const Error& error) {
+    throw Error(error.what(), error.exit_status() == 2 ? 2 : 1);  // dtrace fails with no other status.
+  }
 }
 
 void capture_for(const DtraceArguments& arguments, session::Options& options) {

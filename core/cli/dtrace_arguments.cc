@@ -100,7 +100,9 @@ void take_option(DtraceArguments& arguments, char option, const std::string& val
 }
 
 std::string read_script(const std::string& path) {
-  const File file = path == "-" ? File::duplicate(STDIN_FILENO, "stdin") : File::open_for_reading(path);
+  // Opening it again by name can be refused, as it is for another user's pipe.
+  const bool is_stdin = path == "-" || path == "/dev/stdin" || path == "/dev/fd/0";
+  const File file = is_stdin ? File::duplicate(STDIN_FILENO, "stdin") : File::open_for_reading(path);
   std::string text;
   for (char part[1 << 16]; text.size() <= d::kMaxScriptSize;) {
     const size_t size = file.read(part);

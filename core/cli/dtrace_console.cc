@@ -36,9 +36,25 @@ DtraceConsole::DtraceConsole(const DtraceArguments& arguments)
       output_(arguments.output ? open_to_append(*arguments.output, arguments)
                                : File::duplicate(STDOUT_FILENO, "stdout")) {}
 
+void DtraceConsole::print(std::string_view text) {
+  if (holding_) return held_.push_back([this, kept = std::string(text)] { print(kept); });
+  try {
+    output_.write(text);
+  } catch (const Error&) {
+    failed_ = true;
+    throw;
+  }
+}
+
+void DtraceConsole::release() {
+  holding_ = false;
+  for (const auto& work : std::exchange(held_, {})) work();
+}
+
 void DtraceConsole::say(std::string_view line) { cli::say(printable(line)); }
 
 void DtraceConsole::run_command(const std::string& command) {
+  if (holding_) return held_.push_back([this, command] { run_command(command); });
   run_child({"/bin/sh", "-c", command}, {stdin_.descriptor(), stdout_.descriptor(), STDERR_FILENO});
 }
 
@@ -50,3 +66,5 @@ void DtraceConsole::truncate_output() {
 bool DtraceConsole::is_terminal() const { return isatty(output_.descriptor()) != 0; }
 
 }  // namespace stratrace::cli
+
+#include "cli/dtrace_live.cc"  // NOLINT(bugprone-suspicious-include)

@@ -89,10 +89,9 @@ Statement Checker::statement(const Node& node) {
     return action(node, found->second.kind);
   }
   const Checked value = expression(node);
-  // As in DTrace, a statement that is only a value traces it.
-  const bool changes =
-      value->kind == Expression::Kind::assignment || value->kind == Expression::Kind::sequence;
-  return changes || value->type->is(Type::Kind::none) ? Statement{Kind::evaluate, {value}} : traced(value);
+  // What takes a stack or a symbol is an action as well as a value.
+  const bool is_action = value->type->is(Type::Kind::stack) || value->type->is(Type::Kind::symbol);
+  return is_action ? traced(value) : Statement{Kind::evaluate, {value}};
 }
 
 Statement Checker::traced(Checked value) {

@@ -77,9 +77,14 @@ void Checker::attempt(Work work) {
   } catch (const CompileError& error) {
     if (!tolerant_ || (error.tag() != "D_IDENT_UNDEF" && error.tag() != "D_AGG_UNDEF")) throw;
     incomplete_ = true;
-    depth_ = 0;
-    parameters_.clear();
-    for (auto& [name, definition] : definitions_) definition.expanding = false;
+  }
+}
+
+void Checker::never_run(const std::function<void()>& check) {
+  try {
+    check();
+  } catch (const CompileError& error) {
+    if (error.tag() != "D_UNSUPPORTED" && error.tag() != "D_DESTRUCTIVE") throw;
   }
 }
 
@@ -114,7 +119,9 @@ void Checker::check_body(const Node& node, std::vector<Statement>& into) {
     for (const Node* child : node.children) check_body(*child, into);
     return;
   }
-  if (node.kind != Node::Kind::branch) return attempt([&] { into.push_back(statement(node)); });
+  // `CONDITION ? ACTION : 1;` is how scripts said `if` before D had it.
+  if (node.kind != Node::Kind::branch && node.kind != Node::Kind::conditional)
+    return attempt([&] { into.push_back(statement(node)); });
   Statement branch{Kind::branch};
   attempt([&] {
     const Checked condition = as_condition(expression(node[0]));
@@ -122,8 +129,16 @@ void Checker::check_body(const Node& node, std::vector<Statement>& into) {
       fail(node.where, "D_PRED_SCALAR", "the condition of an if must be of scalar type");
     branch.arguments = {condition};
   });
-  check_body(node[1], branch.then);
-  if (node.has(2)) check_body(node[2], branch.otherwise);
+  // A side that is never taken may use what is not supported, as a script's options that are turned off do.
+  const bool is_constant =
+      !branch.arguments.empty() && branch.arguments[0]->kind == Expression::Kind::constant;
+  const auto check_side = [&](const Node& side, bool if_true, std::vector<Statement>& list) {
+    if (!is_constant || branch.arguments[0]->is_zero() != if_true) return check_body(side, list);
+    std::vector<Statement> unused;
+    never_run([&] { check_body(side, unused); });
+  };
+  check_side(node[1], true, branch.then);
+  if (node.has(2)) check_side(node[2], false, branch.otherwise);
   into.push_back(std::move(branch));
 }
 

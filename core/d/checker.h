@@ -1,6 +1,7 @@
 // The type checker: a syntax tree in, a Program out. Each group of its methods has a file.
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "d/compiler.h"
@@ -21,6 +22,20 @@ class Checker {
   void check(const Node& prelude, const std::vector<Unit>& units);
 
  private:
+  // Gives a member another value until the scope ends, since checking goes on after some errors.
+  template <typename T>
+  class Meanwhile {
+   public:
+    Meanwhile(T& member, T value) : member_(member), old_(std::exchange(member, std::move(value))) {}
+    Meanwhile(const Meanwhile&) = delete;
+    Meanwhile& operator=(const Meanwhile&) = delete;
+    ~Meanwhile() { member_ = std::move(old_); }
+
+   private:
+    T& member_;
+    T old_;
+  };
+
   using Checked = const Expression*;
   using Operands = std::vector<Checked>;
 
@@ -46,6 +61,7 @@ class Checker {
   void check_body(const Node& node, std::vector<Statement>& into);
   template <typename Work>
   void attempt(Work work);
+  static void never_run(const std::function<void()>& check);
 
   // declarations.cc
   void declare(const Node& item);
@@ -74,7 +90,6 @@ class Checker {
 
   // operators.cc
   Checked expression(const Node& node);
-  Checked expression_of_kind(const Node& node);
   Checked prefix(const Node& node);
   Checked dereference(const Location& where, Checked pointer);
   Checked binary(const Location& where, std::string_view name, Checked left, Checked right);

@@ -55,13 +55,12 @@ const Expression* Checker::expand(Definition& definition, const Location& where,
   const Declared& declared = definition.declared;
   const Operands values = match_keys(where, declared.name, keys, declared.keys);
   if (definition.constant != nullptr) return definition.constant;
-  if (std::exchange(definition.expanding, true))
+  if (definition.expanding)
     fail(where, "D_DECL_IDRED", "inline {} is defined in terms of itself", declared.name);
-  auto outer = std::exchange(parameters_, {});
+  const Meanwhile expanding(definition.expanding, true);
+  const Meanwhile inner(parameters_, {});
   for (size_t i = 0; i < values.size(); ++i) parameters_[declared.key_names[i]] = values[i];
   const Checked value = expression(*definition.value);
-  parameters_ = std::move(outer);
-  definition.expanding = false;
   definition.used = true;
   const Checked result = converted(value, declared.type);
   if (result == nullptr) {

@@ -32,14 +32,9 @@ Operation for_type(Operation operation, const Type* type) {
 }  // namespace
 
 const Expression* Checker::expression(const Node& node) {
-  if (++depth_ > kMaxNesting)
+  const Meanwhile deeper(depth_, depth_ + 1);
+  if (depth_ > kMaxNesting)
     fail(node.where, "D_TOO_DEEP", "nesting is over the limit of {}, once inlines are expanded", kMaxNesting);
-  const Checked checked = expression_of_kind(node);
-  --depth_;
-  return checked;
-}
-
-const Expression* Checker::expression_of_kind(const Node& node) {
   switch (node.kind) {
     case Node::Kind::integer: return constant(node.where, node.number, node.text);
     case Node::Kind::string: return add({Kind::text, types_["string"], node.where, {}, 0, node.text});
@@ -56,7 +51,10 @@ const Expression* Checker::expression_of_kind(const Node& node) {
     case Node::Kind::conditional: return conditional(node);
     case Node::Kind::binary: {
       const Checked left = expression(node[0]);
-      return binary(node.where, node.text, left, expression(node[1]));
+      const bool decides = left->kind == Kind::constant && node.text == (left->is_zero() ? "&&" : "||");
+      if (!decides) return binary(node.where, node.text, left, expression(node[1]));
+      never_run([&] { binary(node.where, node.text, left, expression(node[1])); });
+      return constant(node.where, left->is_zero() ? 0 : 1);
     }
     case Node::Kind::cast: {
       const Type* type = single(node[0]).type;

@@ -151,6 +151,7 @@ Node* Reader::macro(std::string_view text) {
   // The target has no pid until it is launched, so this one is a variable.
   if (text == "$target") return make(Kind::name, std::string(text));
   if (text == "$$target") return make(Kind::call, "lltostr", {macro("$target")});
+  if (text == "$0") return make(Kind::string, name_);
   if (text.starts_with("$$")) return make(Kind::string, macro_value(text.substr(2)).value_or(""));
   const std::string value = macro_value(text.substr(1)).value_or("0");
   const size_t sign = value.starts_with('-') || value.starts_with('+') ? 1 : 0;

@@ -38,6 +38,8 @@ class Dispatcher : public stitch::EventSink {
   d::Firing own_firing(uint64_t time);
   [[nodiscard]] uint64_t time() const { return time_; }
   [[nodiscard]] bool is_program(const std::string& module) const { return programs_.contains(module); }
+  // Otherwise the tracer learns that a process has gone only some time later.
+  [[nodiscard]] bool sees_exits_in_order() const { return sees_exits_in_order_; }
   [[nodiscard]] size_t thread_count(uint32_t pid) const;
   // In the thread that made a fork, given the token that its child's thread_start names.
   std::optional<d::Firing> firing_at_fork(uint64_t token);
@@ -69,6 +71,7 @@ class Dispatcher : public stitch::EventSink {
   std::set<std::string> programs_;
   std::optional<stitch::Event> exec_return_;  // Held back until the new program's name is known.
 
+  bool sees_exits_in_order_ = false;
   bool started_ = false;
   bool launched_ = false;  // The target is running a program of its own.
   bool enabled_ = false;   // evaltime has come.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "providers/dispatcher.h"
+#include "recording/block.h"
 #include "views/text_output.h"
 
 namespace stratrace::providers {
@@ -32,6 +33,9 @@ constexpr Family kFamilies[] = {
     {"ruby", "cmethod", Layer::ruby, "onfl", false, true},
     {"ruby", "function", Layer::ruby, "onfl", true, true, true},
 };
+
+constexpr size_t kRubyFile = 2;
+constexpr size_t kRubyLine = 3;
 
 constexpr const char* kModules[] = {"perl", "python", "ruby"};
 
@@ -101,15 +105,42 @@ class Interpreters : public Provider {
   void prepare(const Request& request, session::Options& options) override {
     request.refuse_copies("only its names and its file are strings");
     options.script_layer = true;
+    for (const Family& family : kFamilies) {
+      const bool returns = is_described(request.description, family, false);
+      if (family.layer != Layer::ruby || !(returns || is_described(request.description, family, true)))
+        continue;
+      options.ruby.c_methods |= family.for_c_code;
+      const uint32_t located = family.for_c_code ? 1 << kRubyFile | 1 << kRubyLine
+                               : returns         ? 1 << kRubyLine
+                                                 : 0;
+      options.captures.context.script_line |= (request.demands.arguments & located) != 0;
+    }
+  }
+
+  void record(const recording::Record& record, d::Firing& firing) override {
+    if (record.kind == wire::Kind::mark && record.id == wire::id(wire::Mark::script_line))
+      places_[firing.thread->tid] = {machine_->memory().make_lasting(record.bytes), record.word(0)};
+    if (record.kind == wire::Kind::thread_end) places_.erase(firing.thread->tid);
+  }
+
+  // Ruby's probes say where the program is: for a C method, that is in its caller.
+  std::span<const uint64_t> located(const stitch::Event& event, std::span<const uint64_t> arguments) {
+    const auto place = places_.find(event.tid);
+    if (event.function->layer != Layer::ruby || place == places_.end()) return arguments;
+    const auto [file, line] = place->second;
+    const bool is_own = file == arguments[kRubyFile] && event.type == stitch::EventType::end;
+    if (!is_own && !event.function->file.empty()) return arguments;
+    return ruby_arguments_ = {arguments[0], arguments[1], file, line};
   }
 
   void event(const stitch::Event& event, d::Firing& firing) override {
     if (!firing.is_frame || !event.function->is_script()) return;
     for (const Site& site :
          sites_.get(*event.function, [this](const auto& function) { return sites_of(function); })) {
-      firing.arguments = site.arguments;
+      firing.arguments = places_.empty() ? site.arguments : located(event, site.arguments);
       fire(event.type == stitch::EventType::entry ? site.entry : site.exit, firing);
     }
+    if (!places_.empty()) places_.erase(event.tid);
   }
 
   std::vector<Site> sites_of(const stitch::Function& function) {
@@ -143,6 +174,8 @@ class Interpreters : public Provider {
   }
 
   views::PerFunction<std::vector<Site>> sites_;
+  std::map<uint32_t, std::pair<uint64_t, uint64_t>> places_;  // Where each thread is, for its next event.
+  std::array<uint64_t, kRubyLine + 1> ruby_arguments_{};
 };
 
 }  // namespace

@@ -114,6 +114,10 @@ class Proc : public Provider {
     };
     const uint32_t number = event.function->number;
     if (number == SYS_exit_group) reasons_[event.pid] = CLD_EXITED;
+    if ((number == SYS_exit || number == SYS_exit_group) && !dispatcher_->sees_exits_in_order()) {
+      end_thread(firing, number == SYS_exit_group);
+      announced_.insert(event.tid);
+    }
     if (number == SYS_clone || number == SYS_clone3) makes_thread_.insert(event.tid);
     if (number == SYS_kill && argument(1) != 0) signals_[event.tid] = {argument(0), argument(0), argument(1)};
     if (number == SYS_tgkill && argument(2) != 0)
@@ -142,16 +146,26 @@ class Proc : public Provider {
       if (parent || firing.thread->tid != pid) fire("lwp-start", firing);
     }
     if (record.kind != Kind::thread_end) return;
-    fire("lwp-exit", firing);
-    if (dispatcher_->thread_count(pid) != 1) return;
+    const bool is_last = dispatcher_->thread_count(pid) == 1;
+    end_thread(firing, is_last);
+    announced_.erase(firing.thread->tid);
+    if (is_last) exited_.erase(pid);
+  }
+
+  void end_thread(const d::Firing& firing, bool ends_process) {
+    const uint32_t pid = firing.thread->process->pid;
+    if (!announced_.contains(firing.thread->tid)) fire("lwp-exit", firing);
+    if (!ends_process || !exited_.insert(pid).second) return;
     // Without the kernel layer, a process that did not call exit_group() can only have been killed.
     const auto reason = reasons_.extract(pid);
     fire("exit", firing, {reason ? reason.mapped() : uint64_t{CLD_KILLED}});
   }
 
   std::map<std::string_view, d::Enablings> enablings_;
-  std::map<uint32_t, uint64_t> reasons_;                 // By pid.
-  std::set<uint32_t> makes_thread_;                      // Those in a clone that has not proved a fork.
+  std::map<uint32_t, uint64_t> reasons_;  // By pid.
+  std::set<uint32_t> announced_;          // The threads whose lwp-exit has fired ahead of their end,
+  std::set<uint32_t> exited_;             // and likewise the processes.
+  std::set<uint32_t> makes_thread_;       // Those in a clone that has not proved a fork.
   std::map<uint32_t, std::array<uint64_t, 3>> signals_;  // What each thread is sending.
 };
 

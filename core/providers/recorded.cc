@@ -50,6 +50,8 @@ std::vector<Capture> captures_of(const session::Options& options) {
   if (context.cpu) all.push_back({"cpu", "", "the variable cpu"});
   if (context.cpu_time) all.push_back({"cpu-time", "", "vtimestamp"});
   if (context.identity) all.push_back({"identity", "", "uid, gid and ppid"});
+  if (context.script_line)
+    all.push_back({"script-line", "", "the lines that Ruby calls C methods from and returns at"});
   for (const probes::NativeCapture& native : options.captures.native) {
     const auto [module, function] = halves_of(native.glob);
     const bool may_be_libc = wire::glob_matches(module, "libc") || wire::glob_matches(module, "libc.so.6");

@@ -51,8 +51,7 @@ struct ContextWanted {
   bool cpu = false;
   bool cpu_time = false;
   bool identity = false;
-
-  [[nodiscard]] bool any() const { return cpu || cpu_time || identity; }
+  bool script_line = false;  // At each script function's entry and end.
 };
 
 }  // namespace stratrace::wire

@@ -170,7 +170,8 @@ PROGRAMS = {
     "a variable may be used above its assignment": ("END { trace(late); } BEGIN { late = 3; }", "3"),
     "predicates": ("BEGIN /0/ { trace(1); } BEGIN /8 / 4 == 2/ { trace(2); } BEGIN /(4 / 2)/ /* why */ { trace(3) }", "23"),
     "if": ("x = 2; if (x == 1) { trace(1); } else if (x == 2) { if (0) trace(9); else trace(2); } else { trace(3); }", "2"),
-    "a bare value is traced": ('1 + 1; "text"', "2text"),
+    "?: may choose an action": ('on = 1; on ? printf("a") : 1; !on ? printf("b") : on ? s = "c" : 1; trace(s); 2 + 2', "ac"),
+    "options that are off may be unsupported": ('inline int OPT = 0; BEGIN /!(OPT && curthread)/ { OPT ? trace(cwd) : trace(1); }', "1"),
     "descriptions in lists and globs": ("dtrace:::BEGIN, :::END { trace(probename); } dtr*:::BEG?[M-O] { trace(1); }",
                                         "BEGIN1END"),
     "inline": ('inline int TWO = 1 + 1; inline string WHO = probename; inline int twice[int n] = TWO * n;'
