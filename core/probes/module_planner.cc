@@ -72,12 +72,12 @@ std::vector<std::string> list_functions(const std::string& path, const ModuleNam
 }
 
 std::vector<std::string> ModulePlanner::wanted_names() const {
-  std::vector<Candidate> all = functions_;
-  all.insert(all.end(), ifuncs_.begin(), ifuncs_.end());
-  std::ranges::sort(all, {}, preference);
   std::vector<std::string> names;
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (all[i].wanted && (i == 0 || all[i].address != all[i - 1].address)) names.push_back(all[i].name);
+  for (std::vector<Candidate> all : {functions_, ifuncs_}) {
+    std::ranges::sort(all, {}, preference);
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (all[i].wanted && (i == 0 || all[i].address != all[i - 1].address)) names.push_back(all[i].name);
+    }
   }
   return names;
 }

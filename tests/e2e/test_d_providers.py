@@ -297,7 +297,7 @@ def test_everything_from_the_loader_to_main_and_the_list_of_it(user, program):
     assert [name for name in entered if name in ("_start", "prepare", "main")] == ["_start", "prepare", "main"]
     listing = [line.split() for line in user.tool("-x", "evaltime=exec", "-ln", script, "-c", str(program)).stdout.splitlines()]
     assert listing[0] == ["ID", "PROVIDER", "MODULE", "FUNCTION", "NAME"] and re.fullmatch(r"pid\d+", listing[1][1])
-    assert set(entered) - {row[3] for row in listing if row[4] == "entry"} <= {"strcmp_ifunc"}
+    assert set(entered) - {row[3] for row in listing if row[4] == "entry"} == set()
     assert set(entered[:entered.index("_start")]) & {row[3] for row in listing if row[2].startswith("ld-linux")}
 
 
