@@ -16,6 +16,12 @@ HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
 UFTRACE = ["uftrace", "record", "--no-libcall", "-P", "leaf"]
 NATIVE = ["--native", "calls:leaf"]
+D_SCRIPT = """
+pid$target:a.out:leaf:entry { self->start = timestamp; }
+pid$target:a.out:leaf:return /self->start/ { @[probefunc] = quantize(timestamp - self->start); self->start = 0; }"""
+BPFTRACE_SCRIPT = """
+uprobe:./calls:leaf { @start[tid] = nsecs; }
+uretprobe:./calls:leaf /@start[tid]/ { @[probe] = hist(nsecs - @start[tid]); delete(@start[tid]); }"""
 
 
 @dataclass
@@ -39,6 +45,10 @@ class Row:
 
 def prefix(*words: str) -> Wrapper:
     return lambda command: [*words, *command]
+
+
+def launching(*words: str) -> Wrapper:
+    return lambda command: [*words, "-c", " ".join(command)]
 
 
 def after_interpreter(*words: str) -> Wrapper:
@@ -77,6 +87,15 @@ class Bench:
     def native(self) -> Iterator[Row]:
         yield self.per_call("native function", ["./calls", "native"], (self.record(*NATIVE), 30 * MILLION),
                             "uftrace", (prefix(*UFTRACE), 10 * MILLION), 2 / 5)
+
+    def d(self) -> Iterator[Row]:
+        path = "D aggregation on a `pid` probe pair"
+        if os.geteuid() != 0:
+            print(f"| {path} | needs root | | | | |")
+            return
+        ours = (launching(self.stratrace, "-qn", D_SCRIPT), 20 * MILLION)
+        yield self.per_call(path, ["./calls", "native"], ours, "bpftrace",
+                            (launching("bpftrace", "-qe", BPFTRACE_SCRIPT), MILLION), 1 / 10)
 
     def syscalls(self) -> Iterator[Row]:
         strace = prefix("taskset", "-c", "0", "strace", "-o", "/dev/null")
@@ -144,7 +163,7 @@ class Bench:
             yield Row(path, f"{ours:.1f} ns", f"{peer_name} {peer:.1f} ns", ours / peer, target, unit)
 
 
-GROUPS = ["perl", "python", "ruby", "native", "syscalls", "programs", "startup", "reading", "attaching"]
+GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "programs", "startup", "reading", "attaching"]
 
 
 def main() -> None:
