@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -64,6 +65,8 @@ def test_a_loaded_server_does_not_notice(anyone, name):
     finally:
         server.terminate()
         server.wait(60)
+        if sys.exc_info()[0]:
+            print((anyone.folder / "log").read_text())
 
 
 def cycle_under_load(workspace, master, port, handler):
