@@ -52,7 +52,7 @@ void join(Slip& slip) {
   const std::span calls(slip.calls, slip.call_count);
   // Only the adapters can fault, and a second run goes on after them.
   if (slip.steps_taken++ == 0) {
-    thread = {};
+    thread = {.quiet = thread.quiet};
     claim_ring();
     infer_calls(calls.first(slip.calls_outside_script));
     join_adapters();

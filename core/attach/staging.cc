@@ -76,7 +76,8 @@ void Staging::move_aside(HeldThread& thread, const Survey::Stack& stack) const {
 void Staging::write_patches() const {
   std::string bytes;
   for (const StagedModule& staged : staged_) {
-    // One write covers the patches of a run of pages.
+    // One write covers the patches of a run of pages. It starts at a page, so that the tracer's death can cut
+    // it only between two.
     for (auto first = staged.patches.begin(); first != staged.patches.end();) {
       const auto gap =
           std::adjacent_find(first, staged.patches.end(), [](const wire::Patch& a, const wire::Patch& b) {
@@ -84,7 +85,7 @@ void Staging::write_patches() const {
           });
       const auto last = std::min(gap, staged.patches.end() - 1);
       const auto end = last + 1;
-      const uint64_t start = first->address;
+      const uint64_t start = first->address - first->address % wire::kPageSize;
       bytes.resize(last->address + last->size - start);
       const bool readable = process_.read(start, bytes);
       for (; first != end; ++first)

@@ -55,11 +55,6 @@ class ModulePlanner {
   [[nodiscard]] const std::optional<Interpreter>& interpreter() const { return interpreter_; }
   [[nodiscard]] std::optional<uint32_t> adapter() const { return adapter_; }
 
-  // Does the part of planning an interpreter that depends on nothing but its file.
-  void prepare() {
-    if (adapter_) code({});
-  }
-
   // The IFUNCs to resolve before planning. Only the process itself can say what code each stands for.
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 

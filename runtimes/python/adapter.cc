@@ -96,13 +96,25 @@ void start(void* /*config*/) {
 void join_thread() {
   PyThreadState* thread = own_thread();
   if (thread == nullptr || thread->interp != PyInterpreterState_Main()) return;
-  watch_open_frames(thread);
+  // One that has the GIL may be in the middle of an instruction.
+  if (PyGILState_Check() == 0) watch_open_frames(thread);
   report_open_frames_of(thread);
+}
+
+// The main thread runs this between two instructions, even if it calls nothing.
+bool call_is_pending;
+
+int on_pending_call(void* /*unused*/) {
+  call_is_pending = false;
+  if (!is_in_step()) catch_up(false);
+  return 0;
 }
 
 wire::Attachment attach() {
   const bool running = Py_IsInitialized() != 0;
   if (running) await_safe_point();
+  if (running && !call_is_pending) call_is_pending = Py_AddPendingCall(on_pending_call, nullptr) == 0;
+  hooked_session = 0;  // Even if this session has ended already, there is now a hook to take out.
   agent.set_locator(wire::Layer::python, locate);
   return {running, nullptr, {}, join_thread};
 }
@@ -119,10 +131,12 @@ bool catch_up(bool entering) {
       start_tracing();
       forget_greenlets();
       look_for_greenlets();
+      if (!is_tracing()) stop_tracing();  // Another thread may have had the GIL meanwhile.
     });
   }
   if (now % 2 == 0 || !attached) return now % 2 != 0;
   forget_open_frames();
+  watch_open_frames(PyThreadState_Get());
   greenlet_module_followed = nullptr;
   watch_for_greenlets();
   report_open_frames(entering ? 1 : 0);

@@ -93,10 +93,14 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) {
 // used up.
 void use_up_small_function_versions() {
   // A release that has the fix specialises nothing while there is a hook.
-  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
-                                       [](PyThreadState* thread, Frame* frame, int throwing) {
-                                         return evaluate_untraced(thread, frame, throwing);
-                                       });
+  static const PyThreadState* worker;
+  static _PyFrameEvalFunction for_others;
+  worker = PyThreadState_Get();
+  for_others = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
+  _PyInterpreterState_SetEvalFrameFunc(
+      PyInterpreterState_Get(), [](PyThreadState* thread, Frame* frame, int throwing) {
+        return (thread == worker ? evaluate_untraced : for_others)(thread, frame, throwing);
+      });
   const Object globals(PyDict_New());
   const Object parts(
       PyRun_String("(lambda o: o[0], (f := lambda o, i: i), type('', (), {'__getitem__': f})())",

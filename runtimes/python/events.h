@@ -11,9 +11,10 @@ void stop_events();
 // Notes it if the program has displaced the source.
 void check_events();
 
-// These two are safe wherever the interpreter is stopped. They arrange for catch_up() to be called soon, and
-// for the ends of a thread's open frames to be seen.
+// Arranges for catch_up() to be called soon. It is safe wherever the interpreter is stopped.
 void await_safe_point();
+// Arranges for the ends of a thread's open frames to be seen. The thread must be between two instructions, or
+// in a call.
 void watch_open_frames(PyThreadState* thread);
 
 // The same for a greenlet that has been suspended since before the attach. It needs the GIL.

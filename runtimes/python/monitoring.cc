@@ -161,9 +161,8 @@ void free_tool() {
   monitoring().call("free_tool_id", "i", std::exchange(tool, kNoTool));
 }
 
-// Whichever comes first after an attach: a call on any thread, or the main thread's next instruction.
+// After an attach, the first call on any thread is a safe point.
 _PyFrameEvalFunction evaluate_untraced;
-bool call_is_pending;
 
 PyObject* on_first_call(PyThreadState* thread, _PyInterpreterFrame* frame, int throwing) {
   _PyInterpreterState_SetEvalFrameFunc(thread->interp, evaluate_untraced);
@@ -186,12 +185,6 @@ _PyFrameEvalFunction* evaluation_hook_of(PyInterpreterState* interpreter) {
   }
   return index != 0 && index < kWords ? reinterpret_cast<_PyFrameEvalFunction*>(interpreter) + index
                                       : nullptr;
-}
-
-int on_pending_call(void* /*unused*/) {
-  call_is_pending = false;
-  if (!is_in_step()) catch_up(false);
-  return 0;
 }
 
 using FastFunction = PyObject* (*)(PyObject*, Arguments, Py_ssize_t);
@@ -234,7 +227,6 @@ void await_safe_point() {
       now != on_first_call)
     evaluate_untraced = now;
   if (_PyFrameEvalFunction* hook = evaluation_hook_of(interpreter)) *hook = on_first_call;
-  if (!call_is_pending) call_is_pending = Py_AddPendingCall(on_pending_call, nullptr) == 0;
 }
 
 // Monitoring reaches the frames that are running already.

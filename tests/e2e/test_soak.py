@@ -71,8 +71,8 @@ def test_a_loaded_server_does_not_notice(anyone, name):
 
 def cycle_under_load(workspace, master, port, handler):
     pids = family(master)
-    # As many connections as Starman has workers, since it serves one at a time.
-    load = workspace.start("wrk", "-t1", f"-c{WORKERS}", f"-d{60 + 5 * CYCLES}s", "--timeout", "30s",
+    # Without keep-alive, every worker gets its share.
+    load = workspace.start("wrk", "-t1", "-c8", f"-d{60 + 5 * CYCLES}s", "--timeout", "30s", "-H", "Connection: close",
                            f"http://127.0.0.1:{port}/")
     chance = random.Random(CYCLES)
     footprints, handled = [], 0
