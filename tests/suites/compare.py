@@ -35,8 +35,7 @@ class Suite:
 class Unittest(Suite):
     def results(self, output: str) -> Iterator[tuple[str, str]]:
         # What a test prints may come before its outcome.
-        for name, outcome in re.findall(r"(?ms)^test\w* \((test\.\S+)\).*?\b(ok|FAIL|ERROR|skipped|expected failure)\b", output):
-            yield name, outcome
+        yield from re.findall(r"(?ms)^(\w+ \([\w.]+\))(?:$| \.\.\.).*?\b(ok|FAIL|ERROR|skipped|expected failure)\b", output)
 
 
 class Prove(Suite):
@@ -50,7 +49,7 @@ class Prove(Suite):
 
 class Minitest(Suite):
     def results(self, output: str) -> Iterator[tuple[str, str]]:
-        yield from re.findall(r"(?m)^(\S.*#test_.*?) = [\d.]+ s = ([.FES])$", output)
+        yield from re.findall(r"(?m)^(\S.*#test_.*?) = [\d.]+ s = ([.FES])$", re.sub(r"#<Proc:.*?>", "Proc", output))
 
 
 def minitest(source: str, files: str) -> Suite:
