@@ -15,9 +15,9 @@ namespace {
 using wire::ModuleRole;
 
 constexpr std::string_view kLocking[] = {
-    "*alloc",         "malloc_*",    "*allocarray", "mall*", "*memalign", "free",
-    "cfree",          "__libc_free", "fork",        "dl*",   "_dl_*",     "__lll_lock_wait_private",
-    "pthread_create", "exit"};
+    "*alloc",        "malloc_*",    "*allocarray", "mall*", "*memalign", "free",
+    "cfree",         "__libc_free", "fork",        "dl*",   "_dl_*",     "__lll_lock_wait_private",
+    "pthread_create"};
 
 std::vector<elf::Extent> extents_of(const SurveyedModule& module, std::span<const std::string_view> globs) {
   std::vector<elf::Extent> extents;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <functional>
 
 #include "cli/commands.h"
@@ -40,7 +41,7 @@ class LayerFinder : public stitch::EventSink {
 };
 
 // Empty if the layer works; otherwise the cause and the cure.
-std::string diagnose(const Check& check) {
+std::string diagnose(const Check& check, bool stop_when_found = false) {
   try {
     LayerFinder finder(check.layer);
     stitch::Stitcher stitcher(finder);
@@ -48,9 +49,12 @@ std::string diagnose(const Check& check) {
     const auto keep_first = [&](const std::string& line) {
       first_note = first_note.empty() ? line : first_note;
     };
-    const int status =
-        session::Session(check.options)
-            .run({stitcher, recording::kMaxColumnSize, false, [&] { stitcher.finish(); }, keep_first});
+    session::Output output{stitcher, recording::kMaxColumnSize, stop_when_found, [&] { stitcher.finish(); },
+                           keep_first};
+    output.flushed = [&](uint64_t /*time*/, bool /*asked*/) {
+      if (stop_when_found && finder.found) throw OutputClosed();
+    };
+    const int status = session::Session(check.options).run(output);
     if (status != 0) return fmt::format("{} failed when it was traced", check.options.command.front());
     if (finder.found) return {};
     return first_note.empty() ? "no event arrived" : first_note;
@@ -78,6 +82,19 @@ Check shell_check(const char* title, Sought layer, SyscallSource source = Syscal
            .syscall_source = source}};
 }
 
+// Yama may let anyone ptrace their own descendants, so this is tried on an orphan.
+std::string diagnose_attaching() {
+  const std::unique_ptr<FILE, int (*)(FILE*)> shell(popen("sleep 20 >/dev/null 2>&1 & echo $!", "re"),
+                                                    pclose);
+  char line[32] = {};
+  const pid_t pid = shell && std::fgets(line, sizeof line, shell.get()) != nullptr ? std::atoi(line) : 0;
+  if (pid <= 0) return "no process could be started";
+  std::string trouble =
+      diagnose({"", Layer::native, {.pids = {pid}, .syscall_layer = false, .kernel_layer = false}}, true);
+  kill(pid, SIGKILL);
+  return trouble;
+}
+
 }  // namespace
 
 int doctor() {
@@ -94,11 +111,12 @@ int doctor() {
       shell_check("kernel: functions", Layer::kernel, SyscallSource::kernel),
   };
   bool any_works = false;
-  for (const Check& check : checks) {
-    const std::string trouble = diagnose(check);
+  const auto report = [&](std::string_view title, const std::string& trouble) {
     any_works |= trouble.empty();
-    out.write(fmt::format("{:17} {}\n", check.title, trouble.empty() ? "works" : "no: " + trouble));
-  }
+    out.write(fmt::format("{:17} {}\n", title, trouble.empty() ? "works" : "no: " + trouble));
+  };
+  for (const Check& check : checks) report(check.title, diagnose(check));
+  report("attaching", diagnose_attaching());
   return any_works ? 0 : 1;
 }
 

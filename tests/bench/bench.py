@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import attach
+import scaling
 from measure import Command, Wrapper, added_nanoseconds, medians, run
 from usdt import comparisons
 
@@ -157,13 +158,18 @@ class Bench:
                 yield Row(f"calls in {name} after a detach", f"{costs.afterwards:.3f} times", "never attached",
                           costs.afterwards, None if name == "Ruby" else 1.02, "times")
 
+    def scale(self) -> Iterator[Row]:
+        for name, small, large in scaling.measure(self.stratrace):
+            shown = [f"{run.seconds:.2f} s, {run.peak_megabytes:.0f} MB" for run in (large, small)]
+            yield Row(f"{name}, tenfold input", shown[0], f"small: {shown[1]}", large.seconds / small.seconds, 11, "times")
+
     def usdt(self) -> Iterator[Row]:
         for path, ours, peer_name, peer, target in comparisons(self.record()([]), self.repeats):
             unit = "times" if target >= 1 else ""
             yield Row(path, f"{ours:.1f} ns", f"{peer_name} {peer:.1f} ns", ours / peer, target, unit)
 
 
-GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "programs", "startup", "reading", "attaching"]
+GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "programs", "startup", "reading", "attaching", "scale"]
 
 
 def main() -> None:

@@ -191,3 +191,9 @@ def test_a_recording_in_format_1_opens_whole(user):
     exported = user.tool("export", "--format", "jsonl", "old")
     assert (len(exported.stdout.splitlines()), exported.stderr) == (996, "")
     assert user.read("old").longest_sleep_under("perl:main::visit", "perl:main::nap", "native:sleep")["duration"] > 9e8
+
+
+@pytest.mark.parametrize("verb", ["run", "record", "truss", "show", "report", "export"])
+def test_the_man_page_has_every_long_option(user, verb):
+    page = (ROOT / "docs/stratrace.1").read_text().replace("\\-", "-")
+    assert {option for option in re.findall(r"--[a-z-]+", user.tool(verb, "--help").stdout) if option not in page} == set()

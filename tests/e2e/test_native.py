@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import PERL, notes
@@ -210,4 +211,5 @@ def test_doctor(anyone, request):
     assert functions == "works" or "function_graph" in functions or "run as root" in functions
     for verdict in (verdicts.pop("syscall: kernel"), verdicts.pop("kernel: waits")):
         assert verdict == "works" if "root" in request.node.name else "run as root" in verdict
+    assert verdicts.pop("attaching") == "works" or Path("/proc/sys/kernel/yama").exists()
     assert len(verdicts) == 5 and set(verdicts.values()) == {"works"}

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-MODES = {"untraced": None, "default": [], "everything": ["--native", "*:*"]}
+MODES: dict[str, list[str] | None] = {"untraced": None, "default": [], "everything": ["--native", "*:*"]}
 USERS = {"root": [], "nobody": ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]}
 # Some of the tests try to reach other hosts. This leaves them only loopback.
 ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
