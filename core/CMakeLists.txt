@@ -8,7 +8,8 @@ component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES call_on_stack.S errand.S gates.S USES wire)
 component(agent SOURCES backlog.cc backtrace.cc calls.cc captures.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
           scripts.cc session.cc spawn.cc syscalls.cc trampolines.cc usdt.cc USES gates inject)
-add_library(agent_library MODULE agent/start.cc agent/strings.cc)
+add_library(agent_library MODULE agent/start.cc agent/strings.cc agent/version.cc)
+set_source_files_properties(agent/version.cc PROPERTIES COMPILE_DEFINITIONS STRATRACE_VERSION="${PROJECT_VERSION}")
 foreach(target inject agent agent_library)
   target_compile_options(${target} PRIVATE ${freestanding})
 endforeach()
@@ -49,14 +50,22 @@ component(exports SOURCES folded.cc html.cc paths.cc perfetto.cc pprof.cc USES r
 component(flight SOURCES flight_recorder.cc triggers.cc USES views)
 add_subdirectory(d)
 add_subdirectory(providers)
-component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc dtrace.cc dtrace_arguments.cc dtrace_console.cc
-          quantities.cc reading.cc USES exports flight providers lib_cli11)
+component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc dtrace.cc dtrace_arguments.cc
+          dtrace_build.cc dtrace_console.cc
+          quantities.cc reading.cc region.cc
+          USES exports flight providers usdt lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
 
 add_executable(stratrace cli/main.cc)
 target_link_libraries(stratrace PRIVATE cli)
 add_dependencies(stratrace agent_library)
 install(TARGETS stratrace DESTINATION bin)
+foreach(name dtrace dtruss)  # Off the PATH, where they would hide the real ones.
+  set(link ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR}/bin/${name})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR}/bin)
+  file(CREATE_LINK ../../../bin/stratrace ${link} SYMBOLIC)
+  install(FILES ${link} DESTINATION ${STRATRACE_LIBRARY_DIR}/bin)
+endforeach()
 install(TARGETS agent_library DESTINATION ${STRATRACE_LIBRARY_DIR})
 
 # Generated sources.

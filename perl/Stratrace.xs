@@ -147,6 +147,7 @@ span(SV* name, SV* code = nullptr)
       XSRETURN(1);
     }
     ENTER;
+    SAVEFREESV(SvREFCNT_inc_simple_NN(guard));  // die frees temporaries first.
     SAVEDESTRUCTOR_X([](pTHX_ void* it) { end_span(aTHX_ static_cast<SV*>(it), wire::End::unwound); },
                      guard);
     PUSHMARK(SP);

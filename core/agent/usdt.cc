@@ -105,9 +105,13 @@ class Hit {
       if (site_.operands[i].string == USDT_SAFE_STRING) {
         const char* from = reinterpret_cast<const char*>(words[i]);
         while (size + size_t{1} < most && (to[size] = from[size]) != '\0') ++size;
-      } else {
+      } else if (site_.operands[i].string == USDT_STRING) {
         const Reading reading = read_available(to, words[i], most, true);
         size = reading.faulted ? -1 : static_cast<long>(reading.size) - 1;
+      } else {
+        if (most < site_.string_room) return 0;
+        size = static_cast<long>(read_available(to, words[i], most, false).size);
+        size -= size == 0 ? 1 : 0;
       }
       if (size + size_t{1} == most && most < site_.string_room) return 0;
       const capture_header header{i, size >= 0, static_cast<uint16_t>(std::max(size, 0L))};

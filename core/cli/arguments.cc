@@ -9,6 +9,7 @@
 #include "support/error.h"
 #include "support/text.h"
 #include "views/portable.h"
+#include "wire/region.h"
 
 namespace stratrace::cli {
 namespace {
@@ -295,6 +296,7 @@ std::optional<Arguments> parse(int count, char** words) {
   add_output(record, "The recording")->required();
   add_selection(record, arguments.trace);
   add_recording(record, arguments);
+  record.add_flag(wire::kRegionOption, arguments.region)->group("");
   add_scripts(record, arguments.scripts);
 
   CLI::App& truss =

@@ -22,6 +22,7 @@ struct Arguments {
   std::optional<uint64_t> max_size;
   std::optional<uint64_t> window;  // Of the flight recorder.
   std::vector<flight::Trigger> triggers;
+  bool region = false;  // See wire/region.h.
 
   views::FilterOptions filter;
   bool startup = false;

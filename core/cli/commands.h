@@ -9,6 +9,7 @@ namespace stratrace::cli {
 
 int run(const Arguments& arguments);
 int record(const Arguments& arguments);
+int record_region(Arguments arguments);
 int truss(const Arguments& arguments);
 int show(const Arguments& arguments);
 int summarise(const Arguments& arguments);

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/dtrace.h"
+#include "cli/dtrace_build.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -22,13 +23,22 @@ int main(int count, char** words) {
   using namespace stratrace;
   fill_standard_streams();
   try {
-    const std::span all(words, count);
-    if (count > 1 && cli::is_dtrace_command_line(all.subspan(1))) return cli::dtrace(cli::parse_dtrace(all));
-    const std::optional<cli::Arguments> arguments = cli::parse(count, words);
+    // Through links of these names, it stands in for DTrace's commands.
+    const std::string_view name = program_invocation_short_name;
+    std::vector<char*> all(words, words + count);
+    if (name == "dtruss") all.insert(all.begin() + 1, const_cast<char*>("truss"));
+    if (name == "dtrace" || (count > 1 && cli::is_dtrace_command_line(std::span(all).subspan(1)))) {
+      const cli::DtraceArguments arguments = cli::parse_dtrace(all);
+      using enum cli::DtraceArguments::Mode;
+      return arguments.mode == header || arguments.mode == object ? cli::build_for_providers(arguments)
+                                                                  : cli::dtrace(arguments);
+    }
+    const std::optional<cli::Arguments> arguments = cli::parse(static_cast<int>(all.size()), all.data());
     if (!arguments) return 0;
     switch (arguments->verb) {
       case cli::Verb::run: return cli::run(*arguments);
-      case cli::Verb::record: return cli::record(*arguments);
+      case cli::Verb::record:
+        return arguments->region ? cli::record_region(*arguments) : cli::record(*arguments);
       case cli::Verb::truss: return cli::truss(*arguments);
       case cli::Verb::show: return cli::show(*arguments);
       case cli::Verb::report: return cli::summarise(*arguments);

@@ -38,6 +38,8 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
 
 std::shared_ptr<ModulePlanner> Planners::for_module(const File& file, std::string_view name,
                                                     std::string_view path, std::string_view program) {
+  // The loader knows such a file only by a descriptor's number.
+  if (const std::string_view provider = provider_file_name(path); !provider.empty()) name = path = provider;
   ModuleNames names{std::string(base_name(name.empty() ? path : name)), std::string(base_name(path))};
   if (name.empty()) names.emplace_back(program);
   return for_file(file, names);

@@ -23,14 +23,17 @@ bool glob_allows(const std::string& glob, std::string_view text) {
   return glob.empty() || wire::glob_matches(glob, text);
 }
 
-// `strings` are the arguments to copy, beyond those declared as strings.
-UsdtProbe probe_for(UsdtSite site, uint16_t strings, const std::string& module, FunctionTable& functions) {
+UsdtProbe probe_for(UsdtSite site, const UsdtRequest& copies, const std::string& module,
+                    FunctionTable& functions) {
   UsdtProbe probe{
       site.provider + ':' + site.name, site.address, site.semaphore, {.lead = site.roomy ? 1U : 0U}};
   usdt_site& reading = probe.site;
   for (usdt_operand operand : site.operands) {
     const size_t index = reading.argument_count++;
-    if ((strings >> index & 1) != 0 && operand.string == USDT_NOT_A_STRING) {
+    if ((copies.blocks >> index & 1) != 0 && operand.string != USDT_SAFE_STRING) {
+      operand.string = USDT_BLOCK;
+      site.types[index] = static_cast<char>(wire::ValueType::pointer);
+    } else if ((copies.strings >> index & 1) != 0 && operand.string == USDT_NOT_A_STRING) {
       operand.string = USDT_STRING;
       site.types[index] = static_cast<char>(wire::ValueType::string);
     }
@@ -47,8 +50,10 @@ UsdtProbe probe_for(UsdtSite site, uint16_t strings, const std::string& module, 
 
 }  // namespace
 
+bool is_call_probe(std::string_view name) { return wire::any_glob_matches(kCallProbes, name); }
+
 bool UsdtRequest::matches(const UsdtSite& site, const ModuleNames& names) const {
-  const bool is_call = is_interpreters(site) && wire::any_glob_matches(kCallProbes, site.name);
+  const bool is_call = is_interpreters(site) && is_call_probe(site.name);
   return glob_allows(wire::name_in_d(provider), site.provider) &&
          glob_allows(wire::name_in_d(name), site.name) &&
          (function.empty() || function_matches(function, site.function)) &&
@@ -87,13 +92,14 @@ std::vector<UsdtProbe> UsdtSelection::choose(elf::ElfFile& module, const ModuleN
     bool wanted =
         site.declared &&
         (site.provider == "stratrace" ? options_.spans : options_.declared && !is_interpreters(site));
-    uint16_t strings = 0;
+    UsdtRequest copies;
     for (size_t i = 0; i < options_.requests.size(); ++i) {
       if (!options_.requests[i].matches(site, names)) continue;
       matched_[i] = wanted = true;
-      strings |= options_.requests[i].strings;
+      copies.strings |= options_.requests[i].strings;
+      copies.blocks |= options_.requests[i].blocks;
     }
-    if (wanted) chosen.push_back(probe_for(site, strings, names.front(), functions));
+    if (wanted) chosen.push_back(probe_for(site, copies, names.front(), functions));
   }
   std::erase_if(chosen, [](const UsdtProbe& probe) { return probe.site.function == 0; });
   return chosen;
@@ -102,7 +108,7 @@ std::vector<UsdtProbe> UsdtSelection::choose(elf::ElfFile& module, const ModuleN
 void UsdtSelection::note_unmatched(Notes& notes) const {
   for (size_t i = 0; i < matched_.size(); ++i) {
     const UsdtRequest& request = options_.requests[i];
-    if (matched_[i] || (request.for_script && request.provider.find('*') != std::string::npos)) continue;
+    if (matched_[i] || (request.for_script && request.provider.empty())) continue;
     notes.add("no module had the USDT probe {}; check the name against readelf -n",
               fmt::format("'{}:{}'", printable(request.provider),
                           request.name.empty() ? "*" : printable(request.name)));

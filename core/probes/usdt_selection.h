@@ -16,10 +16,14 @@ struct UsdtRequest {
   std::string function;
   std::string name;
   uint16_t strings = 0;     // A bit for each argument to copy as a string, beyond those declared so.
+  uint16_t blocks = 0;      // The same for those whose memory is to be copied whatever it holds.
   bool for_script = false;  // A D script has the script layer for an interpreter's call probes.
 
   [[nodiscard]] bool matches(const UsdtSite& site, const ModuleNames& names) const;
 };
+
+// Whether a probe of an interpreter's is one that the script layer stands for.
+bool is_call_probe(std::string_view name);
 
 // From `PROVIDER:PROBE`, or `PROVIDER:PROBE(int,string)`. Throws Error if it is neither.
 UsdtRequest parse_usdt_request(std::string_view text);

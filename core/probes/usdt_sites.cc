@@ -84,6 +84,13 @@ void assign_types(UsdtSite& site, std::string_view declared) {
 
 }  // namespace
 
+std::string_view provider_file_name(std::string_view path) {
+  constexpr std::string_view kMemoryFile = "/memfd:";
+  if (!path.starts_with(kMemoryFile)) return {};
+  const std::string_view name = path.substr(0, path.rfind(" (deleted)")).substr(kMemoryFile.size());
+  return name.ends_with(wire::kProviderSuffix) ? name : "";
+}
+
 std::vector<UsdtSite> read_usdt_sites(elf::ElfFile& module, bool declared_only) {
   std::map<std::pair<std::string_view, std::string_view>, std::string_view> declared;
   for (const std::string_view note : module.notes(wire::kTypesSection, wire::kTypesOwner, wire::kTypesNote)) {

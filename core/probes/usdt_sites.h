@@ -22,6 +22,9 @@ struct UsdtSite {
   std::vector<usdt_operand> operands;
 };
 
+// "myapp.usdt" for the path that the kernel gives a provider made at run time. Empty for any other.
+std::string_view provider_file_name(std::string_view path);
+
 // Sites that could not be real, such as one that is not at a nop, are left out. With `declared_only`, a
 // module that has none of Stratrace's making costs next to nothing.
 std::vector<UsdtSite> read_usdt_sites(elf::ElfFile& module, bool declared_only = false);

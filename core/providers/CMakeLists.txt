@@ -12,4 +12,5 @@ component(providers FOLDER . USES d session views SOURCES
           subject.cc
           syscall.cc
           syscall_copies.cc
-          tick.cc)
+          tick.cc
+          usdt.cc)

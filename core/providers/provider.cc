@@ -17,6 +17,7 @@ std::vector<std::unique_ptr<Provider>> all_providers() {
            interpreter_provider,
            pid_provider,
            fbt_provider,
+           usdt_provider,
        }) {
     all.push_back(make());
   }

@@ -94,5 +94,6 @@ std::unique_ptr<Provider> proc_provider();
 std::unique_ptr<Provider> sched_provider();
 std::unique_ptr<Provider> syscall_provider();
 std::unique_ptr<Provider> tick_provider();
+std::unique_ptr<Provider> usdt_provider();
 
 }  // namespace stratrace::providers

@@ -42,7 +42,12 @@ std::optional<Response> Conversation::answer(const wire::Request& request, std::
                                              File file) {
   const std::scoped_lock lock(control_.mutex);
   const wire::Rendezvous& rendezvous = control_.settings.rendezvous;
-  if (request.version != wire::kProtocolVersion) return std::nullopt;
+  if (request.version != wire::kProtocolVersion) {
+    control_.goals.notes.add(
+        "not traced: process {}, whose agent is of another version of Stratrace; restart it",
+        std::to_string(peer_));
+    return std::nullopt;
+  }
   if (!joined_) {
     joined_ = request.ask == Ask::join &&
               ((request.words[0] ^ rendezvous.token[0]) | (request.words[1] ^ rendezvous.token[1])) == 0;

@@ -127,7 +127,7 @@ const std::vector<Probe>& load_provider(const std::string& name, std::vector<Pro
   if (const auto known = all.providers.find({provider, probes}); known != all.providers.end())
     return known->second.probes;
 
-  Descriptor file(memfd_create((provider + ".usdt").c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING),
+  Descriptor file(memfd_create((provider + wire::kProviderSuffix).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING),
                   "make a memory file for the provider");
   const std::vector<ProbeAddresses> addresses = write_provider_image(file.get(), provider, probes);
   fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);

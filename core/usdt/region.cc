@@ -121,10 +121,15 @@ int Region::hear() const {
 }
 
 void Region::fail() const {
+  // Its last line says why.
   std::string text(2000, '\0');
-  text.resize(std::max<ssize_t>(pread(messages_.get(), text.data(), text.size(), 0), 0));
+  const off_t start = std::max<off_t>(lseek(messages_.get(), 0, SEEK_END) - std::ssize(text), 0);
+  text.resize(std::max<ssize_t>(pread(messages_.get(), text.data(), text.size(), start), 0));
   text.erase(text.find_last_not_of('\n') + 1);
-  throw std::runtime_error(text.empty() ? "stratrace: the tracer was killed" : text);
+  text.erase(0, text.rfind('\n') + 1);
+  throw std::runtime_error(text.empty() || text.find(": attached to ") != std::string::npos
+                               ? "stratrace: the tracer was killed"
+                               : text);
 }
 
 }  // namespace stratrace::usdt

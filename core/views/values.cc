@@ -51,9 +51,10 @@ std::vector<Value> usdt_arguments(const stitch::Event& hit) {
   for (size_t i = 0; i < count; ++i) {
     if ((unreadable >> i & 1) != 0) continue;
     const std::optional<syscalls::Capture> text = syscalls::find_capture(hit.captures, i);
-    values[i] = text && text->readable ? Value{Value::Form::string, std::string(text->bytes)}
-                                       : typed(static_cast<ValueType>(signature[i + 1]), hit.arguments[i])
-                                             .value_or(address(hit.arguments[i]));
+    values[i] = text && text->readable && signature[i + 1] == static_cast<char>(ValueType::string)
+                    ? Value{Value::Form::string, std::string(text->bytes)}
+                    : typed(static_cast<ValueType>(signature[i + 1]), hit.arguments[i])
+                          .value_or(address(hit.arguments[i]));
   }
   return values;
 }

@@ -7,7 +7,7 @@
 namespace stratrace::wire {
 
 inline constexpr char kRegionOption[] = "--region";
-inline constexpr char kRegionBegun = 'b';
+inline constexpr char kRegionBegun = '!';  // As for --ready-fd.
 inline constexpr char kRegionSaved = 's';
 
 }  // namespace stratrace::wire

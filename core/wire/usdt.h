@@ -24,7 +24,12 @@ enum usdt_form {
   USDT_SAFE_MEMORY, /* the same, and known to be readable */
 };
 
-enum usdt_string { USDT_NOT_A_STRING, USDT_STRING, USDT_SAFE_STRING };
+enum usdt_string {
+  USDT_NOT_A_STRING,
+  USDT_STRING,
+  USDT_SAFE_STRING,
+  USDT_BLOCK, /* As much as a string could be, or as can be read. */
+};
 
 struct usdt_operand {
   __s64 displacement;

@@ -19,6 +19,9 @@ inline constexpr std::string_view kSitesOwner = "stapsdt";
 inline constexpr uint32_t kSiteNote = 3;
 inline constexpr std::string_view kBaseSection = ".stapsdt.base";
 
+// Ends the name of the memory file that holds a provider made at run time.
+inline constexpr char kProviderSuffix[] = ".usdt";
+
 inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
   std::string result(text);
   for (size_t at = 0; (at = result.find(from, at)) != std::string::npos; at += to.size())
