@@ -114,7 +114,7 @@ std::string read_script(const std::string& path) {
 
 std::string preprocessed(const DtraceArguments& arguments, const std::string& path, std::string text) {
   if (const size_t start = text.starts_with("\xef\xbb\xbf") ? 3 : 0; text.compare(start, 2, "#!") == 0)
-    text.erase(0, text.find('\n'));
+    text.erase(0, text.find_first_of("\r\n"));
   // Without __GNUC__, the system's headers keep to plain C.
   Strings command = split_on_blanks(
       "cpp -w -undef -x c -D__SUNW_D=1 -D__SUNW_D_64=1 -D__linux__ -D__x86_64__ -D__LP64__ -iquote");

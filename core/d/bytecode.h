@@ -76,6 +76,7 @@ struct Bytecode {
   std::vector<uint32_t> clauses;    // The first instruction of each.
   std::vector<uint64_t> registers;  // As they start.
   size_t lane_cells = 0;
+  std::vector<uint32_t> clause_locals;  // The registers that are zeroed as a probe fires.
   std::deque<std::string> strings;
   std::vector<Call> calls;
   std::vector<Lookup> lookups;

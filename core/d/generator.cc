@@ -20,6 +20,10 @@ class Generator {
       homes_.push_back(variable.scope == Variable::Scope::self
                            ? std::exchange(code_.lane_cells, code_.lane_cells + cells)
                            : fresh(cells));
+      // A string's first byte is enough.
+      const size_t used = variable.type->is_text() ? 1 : cells;
+      for (size_t i = 0; i < used && variable.scope == Variable::Scope::clause; ++i)
+        code_.clause_locals.push_back(homes_.back() + i);
     }
     for (const Clause& clause : program_.clauses) {
       code_.clauses.push_back(here());

@@ -144,7 +144,22 @@ void Journal::truncate() {
   console_.truncate_output();
 }
 
+void Journal::drop_oldest_lines() {
+  const size_t start = has_heading_ ? out_.find('\n') + 1 : 0;
+  if (out_.size() - start <= options_.buffer_size) return;
+  const size_t last_dropped = out_.size() - options_.buffer_size - 1;
+  const size_t line_end = out_.find('\n', last_dropped);
+  out_.erase(start, (line_end == std::string::npos ? last_dropped : line_end) + 1 - start);
+}
+
+void Journal::finish(std::string_view last) {
+  if (options_.ring_buffer) drop_oldest_lines();
+  console_.print(std::exchange(out_, {}).append(last));
+}
+
 void Journal::flush() {
+  // A ring is printed only at the end.
+  if (options_.ring_buffer) return out_.size() / 2 > options_.buffer_size ? drop_oldest_lines() : void();
   if (out_.empty()) return;
   console_.print(out_);
   out_.clear();

@@ -47,7 +47,8 @@ class Journal {
   // For the indentation: this lane has no more than `depth` frames.
   void frames_ended(uint64_t lane, uint32_t depth);
 
-  void print(std::string_view text) { out_ += text; }
+  // Prints all that is left, and then `last`.
+  void finish(std::string_view last);
   void say(std::string_view line);
   void truncate();
   void flush();
@@ -67,6 +68,7 @@ class Journal {
   Record& record();
   void put_flow_label(std::string& out, const Firing& firing, const Probe& probe, bool first, bool last);
   void put_heading();
+  void drop_oldest_lines();
   std::string* speculation(uint64_t id);
 
   const Options& options_;

@@ -48,18 +48,18 @@ static int classify(const Reader& reader, std::string_view name) {
 
 name         [A-Za-z_][A-Za-z0-9_]*
 description  ([-$:A-Za-z_.?*\\\[\]!~]|[\x80-\xee\xf0-\xff])([-$:A-Za-z0-9_.`?*\\\[\]!~+]|[\x80-\xff])*
-blank        [ \t\r\f\v]
+blank        [ \t\f\v]
 
 %%
   Reader& reader = *yyextra;
 
 <*>{
 {blank}+|\xef\xbb\xbf        ;
-\\?\r?\n                     ++reader.where.line;
+\\?(\r\n|\r|\n)              ++reader.where.line;
 "/*"([^*]|\*+[^*/])*\*+"/"   COUNT_LINES;
 "/*"                         fail(reader.where, "D_SYNTAX", "end-of-file encountered before matching */");
-"//".*                       ;
-#.*                          reader.directive(reader.token);
+"//"[^\r\n]*                    ;
+#[^\r\n]*                    reader.directive(reader.token);
 }
 
 {description}  {
@@ -82,7 +82,7 @@ blank        [ \t\r\f\v]
 .    ;
 }
 
-<PREDICATE>"/"/({blank}|\n)*[^ \t\r\f\v\n{;/#]  return '/';
+<PREDICATE>"/"/({blank}|[\r\n])*[^ \t\r\f\v\n{;/#]  return '/';
 <PREDICATE>"/"  {
     if (reader.open_brackets != 0) return '/';
     BEGIN(INITIAL);

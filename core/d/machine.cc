@@ -31,7 +31,10 @@ Machine::Machine(const Program& program, Console& console)
 
 void Machine::fire(const Enablings& enablings, const Firing& firing) {
   firing_ = &firing;
-  if (!in_error_clause_) memory_.begin_firing(firing.snapshots);
+  if (!in_error_clause_) {
+    memory_.begin_firing(firing.snapshots);
+    for (const uint32_t local : code_.clause_locals) code_.registers[local] = 0;
+  }
   for (const Enabling& enabling : enablings) {
     if (enabling.only_pid != 0 && enabling.only_pid != firing.thread->process->pid) continue;
     if (exit_status_ && !in_error_clause_ && enabling.probe->name != "END") break;

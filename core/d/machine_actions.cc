@@ -114,8 +114,7 @@ void Machine::finish() {
   std::string out = "\n";
   aggregations_.print_the_unprinted(out);
   flush();
-  journal_.print(out);
-  journal_.flush();
+  journal_.finish(out);
 }
 
 }  // namespace stratrace::d

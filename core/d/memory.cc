@@ -6,9 +6,8 @@
 namespace stratrace::d {
 namespace {
 
-// Neither is an address that a process can have.
+// No process has such an address.
 constexpr uint64_t kLasting = uint64_t{1} << 60;
-constexpr uint64_t kScratch = uint64_t{1} << 61;
 constexpr unsigned kLastingShift = 16;
 
 constexpr uint64_t kFirstPage = 4096;
@@ -35,11 +34,11 @@ uint64_t Memory::keep_whole(std::string_view text) {
 uint64_t Memory::allocate(uint64_t size) {
   char* const bytes = take(size);
   std::memset(bytes, 0, size);
-  return kScratch + (bytes - scratch_.as<char>());
+  return start_ + (bytes - scratch_.as<char>());
 }
 
 char* Memory::at(uint64_t pointer, uint64_t size, bool to_overwrite) {
-  const uint64_t offset = pointer - kScratch;
+  const uint64_t offset = pointer - start_;
   if (offset > used_ || size > used_ - offset) throw Fault{Fault::bad_address, pointer};
   for (Hole& hole : holes_) {
     if (offset >= hole.end || offset + size <= hole.start || hole.start >= hole.end) continue;
@@ -50,7 +49,7 @@ char* Memory::at(uint64_t pointer, uint64_t size, bool to_overwrite) {
 }
 
 uint64_t Memory::string_at(uint64_t pointer) {
-  const uint64_t offset = pointer - kScratch;
+  const uint64_t offset = pointer - start_;
   if (offset > used_) return copy_string(pointer, longest_);
   const char* text = scratch_.as<char>() + offset;
   const size_t length = strnlen(text, std::min(longest_, used_ - offset));
@@ -92,8 +91,7 @@ uint64_t Memory::copy_in(uint64_t address, uint64_t size) {
   // The extra NUL lets stringof() take a buffer that has none.
   const uint64_t pointer = allocate(size + 1);
   found.bytes.copy(at(pointer, size), size);
-  if (size > known)
-    holes_.push_back({pointer - kScratch + known, pointer - kScratch + size, fault_after(found)});
+  if (size > known) holes_.push_back({pointer - start_ + known, pointer - start_ + size, fault_after(found)});
   return pointer;
 }
 

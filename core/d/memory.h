@@ -15,9 +15,9 @@ class Memory {
  public:
   explicit Memory(uint64_t string_size) : longest_(string_size - 1) {}
 
-  // Frees the scratch space.
+  // Frees the scratch space. It then has other addresses, so that a pointer that was kept leads nowhere.
   void begin_firing(std::span<const Snapshot> snapshots) {
-    used_ = 0;
+    start_ += std::exchange(used_, 0) != 0 ? 2 * kScratchSize : 0;
     holes_.clear();
     snapshots_ = snapshots;
   }
@@ -56,6 +56,7 @@ class Memory {
   uint64_t longest_;
   // The page after the scratch space stays zero, which ends any string that a script has written over.
   SharedMapping scratch_ = SharedMapping::anonymous(kScratchSize + 4096);
+  uint64_t start_ = uint64_t{1} << 61;  // As a D pointer.
   uint64_t used_ = 0;
   std::vector<Hole> holes_;
   std::span<const Snapshot> snapshots_;

@@ -71,6 +71,7 @@ struct Quantity {
 constexpr Quantity kQuantities[] = {{"aggsize", &Options::aggregation_memory, 1, kTera},
                                     {"aggsortkeypos", &Options::sort_key_position, 0, kKilo},
                                     {"aggsortpos", &Options::sort_position, 0, kKilo},
+                                    {"bufsize", &Options::buffer_size, 0, kTera},
                                     {"dynvarsize", &Options::variable_memory, 1, kTera},
                                     {"jstackframes", &Options::user_frames, 0, kMega},
                                     {"nspec", &Options::speculation_count, 0, 64 * kKilo},
@@ -81,7 +82,7 @@ constexpr Quantity kQuantities[] = {{"aggsize", &Options::aggregation_memory, 1,
                                     {"ustackframes", &Options::user_frames, 0, kMega}};
 
 // These tune machinery that Stratrace does not have, and change no result.
-constexpr std::string_view kIdleSizes = "bufsize jstackstrsize iregs tregs";
+constexpr std::string_view kIdleSizes = "jstackstrsize iregs tregs";
 constexpr std::string_view kIdleRates = "aggrate cleanrate statusrate switchrate";
 constexpr std::string_view kIdleOthers =
     "amin bufresize core debug errtags grabanon kdefs knodefs lazyload libdir linkmode linktype mangled "
@@ -132,9 +133,11 @@ std::optional<std::string> Options::set(std::string_view setting) {
     eval_time = static_cast<EvalTime>(found - times.begin());
     return std::nullopt;
   }
-  if (name == "bufpolicy")
-    return is_among("switch fill", value) ? std::nullopt
-                                          : std::optional(invalid + ": it takes switch or fill");
+  if (name == "bufpolicy") {
+    if (!is_among("switch fill ring", value)) return invalid + ": it takes switch, fill or ring";
+    ring_buffer = value == "ring";
+    return std::nullopt;
+  }
   if (is_among(kIdleSizes, name)) return parse_in(kSizes, value) ? std::nullopt : std::optional(invalid);
   if (is_among(kIdleRates, name)) return parse_interval(value) ? std::nullopt : std::optional(invalid);
   if (is_among(kIdleOthers, name)) return std::nullopt;

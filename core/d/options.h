@@ -21,6 +21,8 @@ struct Options {
   bool raw_bytes = false;
   bool sort_by_key = false;
   bool sort_reversed = false;
+  bool ring_buffer = false;
+  uint64_t buffer_size = 4 << 20;
   uint64_t sort_position = 0;
   uint64_t sort_key_position = 0;
   uint64_t string_size = 256;

@@ -22,7 +22,8 @@ def test_flags_bundle_and_may_follow_the_script(user):
 def test_sources_share_one_program_and_each_says_what_it_matched(user):
     result = user.tool("-n", "BEGIN, END { x = 2; }", "-s", user.write("t.d", "BEGIN { exit(x); }"))
     assert result.returncode == 2
-    assert notes(result) == ["stratrace: description 'BEGIN, END ' matched 2 probes", "stratrace: script 't.d' matched 1 probe"]
+    assert notes(result) == ["stratrace: description 'BEGIN, END ' matched 2 probes",
+                             "stratrace: script 't.d' matched 1 probe"]
 
 
 @pytest.mark.parametrize("option, text, expected", [
@@ -40,7 +41,8 @@ def test_listing(user, option, text, expected):
 def test_macro_arguments(user):
     user.write("t.d", 'BEGIN { printf("%s %d %s %s %d", $0, $1 * 2, $$2, $3, $pid == pid); } tick-$4 { exit(0); }')
     assert user.tool("-qs", "t.d", "--", "-21", "a b", "probename", "1ms").stdout == "t.d -42 a b BEGIN 1\n"
-    assert "extraneous argument 'more' ($5 is not referenced)" in user.tool("-s", "t.d", "1", "2", "execname", "1ms", "more").stderr
+    assert "extraneous argument 'more' ($5 is not referenced)" in user.tool("-s", "t.d", "1", "2", "execname", "1ms",
+                                                                            "more").stderr
     assert user.tool("-xdefaultargs", "-qn", 'BEGIN { printf("%d[%s]", $1, $$2); exit(0); }').stdout == "0[]\n"
     assert user.tool("-xargref", "-qn", HELLO, "spare").stdout == "hello\n"
 
@@ -55,9 +57,11 @@ def test_a_script_is_a_command(user, line):
 def test_the_preprocessor(user):
     (user.folder / "include").mkdir()
     user.write("include/mine.h", "#define TWICE(x) (2 * (x))\ntypedef struct { short a, b; } pair_t;\n")
-    user.write("t.d", "#!/usr/sbin/dtrace -Cs\n#include <mine.h>\n#include <sys/stat.h>\n#include <netinet/in.h>\n#include <stdint.h>\n"
+    user.write("t.d", "#!/usr/sbin/dtrace -Cs\n#include <mine.h>\n#include <sys/stat.h>\n"
+               "#include <netinet/in.h>\n#include <stdint.h>\n"
                '#ifdef BAD\nBEGIN { trace(nosuch); }\n#endif\n'
-               'BEGIN { printf("%d %d %d %d", TWICE(N), sizeof (pair_t), sizeof (struct stat), sizeof (struct sockaddr_in6)); exit(0); }')
+               'BEGIN { printf("%d %d %d %d", TWICE(N), sizeof (pair_t), sizeof (struct stat), '
+               'sizeof (struct sockaddr_in6)); exit(0); }')
     result = user.tool("-C", "-DN=4", "-I", "include", "-qs", "t.d")
     assert (result.stdout, result.stderr) == ("8 4 144 28\n", "")
     assert "t.d: [D_IDENT_UNDEF] line 7: " in user.tool("-C", "-DN", "-DBAD", "-Iinclude", "-s", "t.d").stderr
@@ -105,9 +109,11 @@ def test_mistakes(user, arguments, status, message):
     assert (result.returncode, result.stdout) == (status, "") and message in result.stderr
 
 
-@pytest.mark.parametrize("code, notice", [("0", "has exited"), ("exit(4)", "exited with status 4"), ("kill(9,$$)", "terminated by SIGKILL")])
+@pytest.mark.parametrize("code, notice", [("0", "has exited"), ("exit(4)", "exited with status 4"),
+                                          ("kill(9,$$)", "terminated by SIGKILL")])
 def test_begin_precedes_the_program_and_end_follows_it(user, code, notice):
-    result = user.tool("-n", r'BEGIN, END { printf("%d", $target); }', "-c", f"{PERL}  -e\tsyswrite(STDOUT,qq(program\\n));{code}")
+    result = user.tool("-n", r'BEGIN, END { printf("%d", $target); }', "-c",
+                       f"{PERL}  -e\tsyswrite(STDOUT,qq(program\\n));{code}")
     _, begin, program, end, _ = result.stdout.splitlines()
     assert (result.returncode, program) == (0, "program") and ":BEGIN" in begin and ":END" in end
     assert notes(result)[-1] == f"stratrace: pid {begin.split()[-1]} {notice}"
@@ -136,7 +142,7 @@ def test_a_closed_pipe_ends_the_run(user):
 
 def test_the_targets_text_cannot_drive_a_terminal(user):
     user.write("t.pl", r'open my $file, "<", "odd\e[2Jname"')
-    script = r'syscall::openat:entry /substr(copyinstr(arg1), 0, 3) == "odd"/ { printf("%s%s", "\033[1m", copyinstr(arg1)); }'
+    script = r'syscall::openat:entry /strstr(copyinstr(arg1), "odd")/ { printf("%s%s", "\033[1m", copyinstr(arg1)); }'
     ours, theirs = pty.openpty()
     user.run(user.stratrace, "-qn", script, "-c", f"{PERL} t.pl", stdout=theirs)
     assert os.read(ours, 100).strip() == b"\033[1modd\\x1b[2Jname"
@@ -144,7 +150,7 @@ def test_the_targets_text_cannot_drive_a_terminal(user):
     os.close(theirs)
 
 
-WORK = 'sub store { syswrite STDOUT, "x" x $_[0] } open STDOUT, ">", "/dev/null"; store($_) for 1 .. 3; $ENV{WANTED}; getpwuid 0'
+WORK = 'sub store { syswrite STDOUT, "x" x $_[0] } open STDOUT, ">", "/dev/null"; store($_) for 1 .. 3'
 NEEDY = r"""
 perl$target:::sub-entry { self->sub = copyinstr(arg0); self->cpu = vtimestamp; }
 pid$target:libc:write:entry { printf("%s %s %d\n", self->sub, copyinstr(arg1, arg2), uid == $1); }
@@ -165,13 +171,16 @@ def test_a_recording_made_for_a_script_gives_what_a_live_run_does(anyone):
 
 def test_a_plain_recording_serves_what_it_has_and_refuses_the_rest(user):
     user.tool("record", "-o", "trace", PERL, user.write("t.pl", WORK))
-    script = ('perl$target:::sub-entry, pid$target::write:entry { @[probefunc] = count(); } pid$target:libc:write:entry { n += arg2; }'
-              'syscall::openat:entry /copyinstr(arg1) == "/dev/null"/ { trace(execname); } END { printa(" %s=%@d", @); printf(" %d", n); }')
+    script = ('perl$target:::sub-entry, pid$target::write:entry { @[probefunc] = count(); } '
+              'pid$target:libc:write:entry { n += arg2; }'
+              'syscall::openat:entry /copyinstr(arg1) == "/dev/null"/ { trace(execname); } END { printa(" %s=%@d", @); '
+              'printf(" %d", n); }')
     assert user.tool("-qn", script, "-r", "trace").stdout == "perl main::store=3 write=3 6\n"
     for clause, lack in [("pid$target::memset:entry", "the native functions *:memset"),
                          ("pid$target::write:entry { trace(copyinstr(arg1)); }", "the memory that it reads at *:write"),
                          ("pid$target::write:entry { trace(arg4); }", "arg3 of *:write"),
-                         ("syscall::write:entry { trace(copyinstr(arg1)); }", "what arg1 of the system call write points to"),
+                         ("syscall::write:entry { trace(copyinstr(arg1)); }",
+                          "what arg1 of the system call write points to"),
                          ("syscall:::entry { trace(vtimestamp); }", "vtimestamp"),
                          ("fbt::vfs_read:entry", "kernel functions")]:
         result = user.tool("-n", HELLO, "-n", clause, "-r", "trace")

@@ -157,32 +157,44 @@ PROGRAMS = {
                            'printf("%d %d %d", b, self->s, this->u); }', "1 -1 4294967295"),
     "three scopes": ('x = 1; self->x = 2; this->x = 3; printf("%d%d%d", x, self->x, this->x)', "123"),
     "clause-locals last for a probe": ("BEGIN { this->n = 4; } BEGIN /this->n == 4/ { trace(this->n); }", "4"),
-    "unset variables are zero": ('self int n; self string s; int a[int]; BEGIN { printf("%d[%s]%d", self->n, self->s, a[9]); }',
+    "clause-locals start at zero": ('BEGIN { this->n = 4; this->s = "s"; } END { printf("%d[%s]", this->n, this->s); }',
+                                    "0[]"),
+    "a ring keeps the last lines": ('#pragma D option bufpolicy=ring\n#pragma D option bufsize=5\n'
+                                    'BEGIN { printf("1\\n2\\n3\\n4\\n"); }',
+                                    "3\n4\n"),
+    "unset variables are zero": ('self int n; self string s; int a[int]; BEGIN { printf("%d[%s]%d", self->n, '
+                                 'self->s, a[9]); }',
                                  "0[]0"),
     "associative arrays": ('a["x", 1] = 5; a["x", 2] = 6; a["x", 1]++; a["y", 1] += 2; a["x", 2] = 0;'
                            'printf("%d %d %d", a["x", 1], a["x", 2], a["y", 1])', "6 0 2"),
-    "thread-local arrays": ('self->a[1] = "one"; self->a[2] = "two"; self->a[1] = 0; printf("%s|%s", self->a[1], self->a[2])',
+    "thread-local arrays": ('self->a[1] = "one"; self->a[2] = "two"; self->a[1] = 0; '
+                            'printf("%s|%s", self->a[1], self->a[2])',
                             "|two"),
     "strings are copied": ('a = "x"; b = a; a = "y"; trace(b); a = NULL; trace(a == NULL)', "x1"),
     "strsize": ('#pragma D option strsize=4\nBEGIN { s = "abcdef"; printf("%s %s", s, strjoin("ab", "cd")); }', "abc abc"),
-    "strtok goes on": ('printf("%s ", strtok("a,,b", ",")); printf("%s ", strtok(NULL, ",")); trace(strtok(NULL, ",") == NULL)',
+    "strtok goes on": ('printf("%s ", strtok("a,,b", ",")); printf("%s ", strtok(NULL, ",")); '
+                       'trace(strtok(NULL, ",") == NULL)',
                        "a b 1"),
     "a variable may be used above its assignment": ("END { trace(late); } BEGIN { late = 3; }", "3"),
     "predicates": ("BEGIN /0/ { trace(1); } BEGIN /8 / 4 == 2/ { trace(2); } BEGIN /(4 / 2)/ /* why */ { trace(3) }", "23"),
     "if": ("x = 2; if (x == 1) { trace(1); } else if (x == 2) { if (0) trace(9); else trace(2); } else { trace(3); }", "2"),
     "?: may choose an action": ('on = 1; on ? printf("a") : 1; !on ? printf("b") : on ? s = "c" : 1; trace(s); 2 + 2', "ac"),
-    "options that are off may be unsupported": ('inline int OPT = 0; BEGIN /!(OPT && curthread)/ { OPT ? trace(cwd) : trace(1); }', "1"),
+    "options that are off may be unsupported": ('inline int OPT = 0; BEGIN /!(OPT && curthread)/ '
+                                                '{ OPT ? trace(cwd) : trace(1); }', "1"),
     "descriptions in lists and globs": ("dtrace:::BEGIN, :::END { trace(probename); } dtr*:::BEG?[M-O] { trace(1); }",
                                         "BEGIN1END"),
     "inline": ('inline int TWO = 1 + 1; inline string WHO = probename; inline int twice[int n] = TWO * n;'
                'BEGIN { printf("%d %s %d", TWO, WHO, twice[4]); }', "2 BEGIN 8"),
     "enum": ("enum colour { RED, GREEN = 5, BLUE, }; enum colour c; BEGIN { c = BLUE; trace(RED); trace(c); }", "06"),
-    "typedef": ("typedef unsigned char byte, *bytes; typedef long size_t2; byte b; BEGIN { b = -1; trace(b); trace(sizeof (bytes)); }",
+    "typedef": ("typedef unsigned char byte, *bytes; typedef long size_t2; byte b; BEGIN { b = -1; trace(b); "
+                "trace(sizeof (bytes)); }",
                 "2558"),
     "struct layout": ("struct s { char c; int i; char d[3]; long l; union { short h; long w; } u; };"
-                      'BEGIN { printf("%d %d %d", sizeof (struct s), offsetof(struct s, i), offsetof(struct s, l)); }', "32 4 16"),
+                      'BEGIN { printf("%d %d %d", sizeof (struct s), offsetof(struct s, i), offsetof(struct s, l)); }',
+                      "32 4 16"),
     "struct variables": ('struct s { int n; string who; char tag[4]; }; struct s one, many[string]; self struct s mine;'
-                         'BEGIN { one.n = 1; one.who = "me"; one.tag = "abcdef"; many["k"] = one; many["k"].n++; self->mine = many["k"];'
+                         'BEGIN { one.n = 1; one.who = "me"; one.tag = "abcdef"; many["k"] = one; many["k"].n++; '
+                         'self->mine = many["k"];'
                          'printf("%d %d %s %s %d", one.n, self->mine.n, self->mine.who, self->mine.tag, many["no"].n); }',
                          "1 2 me abcd 0"),
     "unions and bit-fields": ("union u { uint32_t all; struct { int low : 4; unsigned next : 8; } part; }; union u v;"
@@ -190,28 +202,37 @@ PROGRAMS = {
     "scalar arrays": ("int a[2][3]; BEGIN { i = 1; a[i][2] = 7; a[0][0] = 1; trace(a[1][i + 1] + **a); }", "8"),
     "pointers": ('p = (int *)alloca(12); p[0] = 1; *(p + 2) = 3; q = &p[2]; printf("%d %d %d", *q, q - p, *--q)', "3 2 0"),
     "pointers to structs": ('struct s { int n; char name[8]; }; BEGIN { this->p = (struct s *)alloca(sizeof (struct s));'
-                            'this->p->n = 4; bcopy("abc", this->p->name, 4); printf("%d %s", (*this->p).n, this->p->name); }', "4 abc"),
-    "addresses as text": ("p = (ipaddr_t *)alloca(4); *p = htonl(0x7f000001); trace(inet_ntoa(p)); trace(inet_ntop(AF_INET, p))",
+                            'this->p->n = 4; bcopy("abc", this->p->name, 4); printf("%d %s", (*this->p).n, '
+                            'this->p->name); }', "4 abc"),
+    "addresses as text": ("p = (ipaddr_t *)alloca(4); *p = htonl(0x7f000001); trace(inet_ntoa(p)); "
+                          "trace(inet_ntop(AF_INET, p))",
                           "127.0.0.1127.0.0.1"),
     "comments": ("// one\nBEGIN /* two\n */ { trace(/* three */ 1); // four\n }", "1"),
     "exit skips later clauses, but not END": ("BEGIN { exit(0); trace(1); } BEGIN { trace(2); } END { trace(3); }", "13"),
     "speculations": ('#pragma D option nspec=2\nBEGIN { a = speculation(); b = speculation(); }'
-                     'BEGIN { speculate(a); printf("kept"); } BEGIN { speculate(b); printf("dropped"); } BEGIN { printf("first "); }'
-                     "BEGIN { discard(b); } BEGIN { commit(a); } BEGIN { commit(b); } BEGIN { trace(speculation()); }", "first kept1"),
+                     'BEGIN { speculate(a); printf("kept"); } BEGIN { speculate(b); printf("dropped"); } '
+                     'BEGIN { printf("first "); }'
+                     "BEGIN { discard(b); } BEGIN { commit(a); } BEGIN { commit(b); } BEGIN { trace(speculation()); }",
+                     "first kept1"),
     "provider definitions are passed over": ("provider db { probe query__start(char *, Oid) : (int); };\n"
-                                             "#pragma D attributes Evolving/Evolving/ISA provider db provider\nBEGIN { trace(1); }", "1"),
-    "values": ('@c = count(); @c = count(); @s = sum(5); @s = sum(-2); @lo = min(4); @lo = min(7); @hi = max(-4); @hi = max(-7);'
+                                             "#pragma D attributes Evolving/Evolving/ISA provider db provider\n"
+                                             "BEGIN { trace(1); }", "1"),
+    "values": ('@c = count(); @c = count(); @s = sum(5); @s = sum(-2); @lo = min(4); @lo = min(7); @hi = max(-4); '
+               '@hi = max(-7);'
                '@a = avg(1); @a = avg(4); printa("%@d %@d %@d %@d %@d", @c, @s, @lo, @hi, @a)', "2 3 4 -4 2"),
     "stddev": ("".join(f"@ = stddev({n}000000000);" for n in "24445579") + 'printa("%@d", @)', "2000000000"),
-    "rows are sorted by value, then key": ('@["b"] = sum(2); @["c"] = sum(1); @["a"] = sum(2); printa("%s%@d ", @)', "c1 a2 b2 "),
-    "printa joins aggregations": ('@a["x", 1] = sum(5); @a["y", 2] = sum(1); @b["x", 1] = count(); printa("%s %d %@3d %@x;", @a, @b)',
+    "rows are sorted by value, then key": ('@["b"] = sum(2); @["c"] = sum(1); @["a"] = sum(2); printa("%s%@d ", @)',
+                                           "c1 a2 b2 "),
+    "printa joins aggregations": ('@a["x", 1] = sum(5); @a["y", 2] = sum(1); @b["x", 1] = count(); '
+                                  'printa("%s %d %@3d %@x;", @a, @b)',
                                   "y 2   1 0;x 1   5 1;"),
     "printa may leave keys out": ('@["x", 1] = count(); printa("%@d %s %@d", @)', "1 x 1"),
     "clear keeps the keys": ('@["k"] = min(3); clear(@); printa("%s%@d ", @); @["k"] = min(8); printa("%s%@d", @)', "k0 k8"),
     "trunc": ("".join(f"@a[{n}] = sum({n}); @b[{n}] = sum({n}); @c[{n}] = sum({n});" for n in range(4)) +
               'trunc(@a, 2); trunc(@b, -1); trunc(@c); printa("a%d", @a); printa("b%d", @b); printa("c%d", @c)', "a2a3b0"),
     "normalize": ('@ = sum(100); normalize(@, 7); printa("%@d ", @); denormalize(@); printa("%@d", @)', "14 100"),
-    "setopt": ('@[1] = sum(1); @[2] = sum(2); setopt("aggsortrev"); printa("%d", @); setopt("aggsortrev", "false"); printa("%d", @)',
+    "setopt": ('@[1] = sum(1); @[2] = sum(2); setopt("aggsortrev"); printa("%d", @); setopt("aggsortrev", "false"); '
+               'printa("%d", @)',
                "2112"),
 }
 
@@ -222,7 +243,8 @@ def test_program(quiet, name):
     assert quiet(script) == expected + "\n"
 
 
-@pytest.mark.parametrize("options, order", [("", "bca"), ("aggsortrev", "acb"), ("aggsortkey", "abc"), ("aggsortpos=1", "acb"),
+@pytest.mark.parametrize("options, order", [("", "bca"), ("aggsortrev", "acb"), ("aggsortkey", "abc"),
+                                            ("aggsortpos=1", "acb"),
                                             ("aggsortkey aggsortrev", "cba"), ("aggsortkey aggsortkeypos=1", "cab")])
 def test_sort_options(quiet, options, order):
     rows = "".join(f'@x["{name}", {key}] = sum({x}); @y["{name}", {key}] = sum({-x});'
@@ -241,7 +263,8 @@ def distribution(*rows):
 
 
 def test_quantize(quiet):
-    assert quiet('@["key"] = quantize(-3); @["key"] = quantize(1, 2); @["key"] = quantize(7)') == f"\n  {'key':50}" + distribution(
+    assert quiet('@["key"] = quantize(-3); @["key"] = quantize(1, 2); '
+                 '@["key"] = quantize(7)') == f"\n  {'key':50}" + distribution(
         (-4, 0, 0), (-2, 10, 1), (-1, 0, 0), (0, 0, 0), (1, 20, 2), (2, 0, 0), (4, 10, 1), (8, 0, 0))
 
 
@@ -256,11 +279,13 @@ def test_llquantize(quiet):
 
 
 def test_negative_counts_grow_to_the_left(quiet):
-    assert f"{1:>16} {'@' * 5:>20}|{'':20} {-1:<9}\n{2:>16} {'':20}|{'@' * 15:20} {3:<9}\n" in quiet("@ = quantize(1, -1); @ = quantize(2, 3)")
+    assert f"{1:>16} {'@' * 5:>20}|{'':20} {-1:<9}\n{2:>16} {'':20}|{'@' * 15:20} {3:<9}\n" in quiet("@ = quantize(1, -1); "
+                                                                                                     "@ = quantize(2, 3)")
 
 
 def test_default_layout_and_exit_status(d):
-    result = d('BEGIN { trace(1); trace(2L); trace("s"); printf("!"); } BEGIN { x = 1; @ = count(); } BEGIN {} BEGIN { exit(3); } END')
+    result = d('BEGIN { trace(1); trace(2L); trace("s"); printf("!"); } BEGIN { x = 1; @ = count(); } BEGIN {} '
+               'BEGIN { exit(3); } END')
     assert (result.returncode, result.stderr) == (3, "stratrace: script 't.d' matched 5 probes\n")
     assert re.sub(r"(?m)^ *\d+ (?= +\d+ +:)", "  0 ", result.stdout).splitlines() == [
         "CPU     ID                    FUNCTION:NAME",
@@ -274,7 +299,8 @@ def test_default_layout_and_exit_status(d):
 
 def test_tracemem(quiet):
     assert quiet('tracemem("ABC", 4)').splitlines()[1:3] == [
-        "             0  1  2  3  4  5  6  7  8  9  a  b  c  d  e  f  0123456789abcdef", f"         0: {'41 42 43 00':47}  ABC."]
+        "             0  1  2  3  4  5  6  7  8  9  a  b  c  d  e  f  0123456789abcdef",
+        f"         0: {'41 42 43 00':47}  ABC."]
 
 
 def test_ticks_keep_time(d):
@@ -296,8 +322,14 @@ def test_a_fault_drops_its_clause_fires_error_and_tracing_goes_on(d, statement, 
     result = d(f'int zero, few[2]; BEGIN {{ printf("lost"); {statement}; }} BEGIN {{ printf("on"); exit(0); }}'
                'ERROR { printf("%d %d %d %d ", arg1, arg2, arg4, arg5); }', "-q")
     assert (result.returncode, result.stdout) == (0, f"1 2 {code} {value} on\n")
-    assert re.fullmatch(rf"stratrace: error on enabled probe ID 1 \(ID 1: dtrace:::BEGIN\): {message} in action #2 at DIF offset \d+\n",
+    assert re.fullmatch(rf"stratrace: error on enabled probe ID 1 \(ID 1: dtrace:::BEGIN\): {message} "
+                        rf"in action #2 at DIF offset \d+\n",
                         result.stderr)
+
+
+def test_scratch_memory_does_not_outlast_its_probe(d):
+    result = d("BEGIN { p = (int *)alloca(4); exit(0); } END { q = (int *)alloca(4); *q = 5; trace(*p); }", "-q")
+    assert result.stdout == "\n" and "invalid address" in result.stderr
 
 
 def test_a_fault_in_a_predicate_or_in_error_itself(d):
@@ -308,7 +340,8 @@ def test_a_fault_in_a_predicate_or_in_error_itself(d):
 def test_what_does_not_fit_is_a_counted_drop(d):
     result = d("BEGIN { a[1] = 1; a[2] = 2; a[1] = 0; a[3] = 3; @[1] = count(); @[2] = count(); @[3] = count();"
                's = speculation(); t = speculation(); printf("%d %d %d", a[2], a[3], t); printa("", @); }'
-               'BEGIN { speculate(s); printf("too long"); } BEGIN { exit(0); }', "-q", "-xdynvarsize=200", "-xaggsize=200", "-xspecsize=4")
+               'BEGIN { speculate(s); printf("too long"); } BEGIN { exit(0); }', "-q", "-xdynvarsize=200", "-xaggsize=200",
+               "-xspecsize=4")
     assert result.stdout == "0 3 0\n"
     assert re.findall(r"stratrace: (\d [a-z ]+[a-z])", result.stderr) == [
         "1 failed speculation", "1 speculative drop", "1 dynamic variable drop", "2 aggregation drops"]
@@ -405,7 +438,9 @@ def test_a_script_past_a_limit_is_refused(d, name):
 
 @pytest.mark.parametrize("options", [[], ["-C"]])
 def test_a_script_as_other_editors_save_it(d, options):
-    script = '#!/usr/sbin/dtrace -s\n/* Größe, 時間 */\n#pragma D option quiet\nBEGIN\n/1/\n{ printf("é\\\nb\\n"); exit(0); } // ½\n'
-    for data in (script.encode(), b"\xef\xbb\xbf" + script.replace("\n", "\r\n").encode(), script.encode()[:-1] + b"\xe9"):
+    script = '#!/usr/sbin/dtrace -s\n/* Größe, 時間 */\n#pragma D option quiet\n'
+    script += 'BEGIN\n/1/\n{ printf("é\\\nb\\n"); exit(0); } // ½\n'
+    for data in (script.encode(), b"\xef\xbb\xbf" + script.replace("\n", "\r\n").encode(), script.encode()[:-1] + b"\xe9",
+                 script.replace("\\\n", "").replace("\n", "\r").encode()):
         result = d(data, *options)
         assert (result.stdout, result.stderr) == ("éb\n\n", "")

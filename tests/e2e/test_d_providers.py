@@ -43,7 +43,10 @@ KEPT void spin(void) {
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
   } while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < 40);
 }
-KEPT void* work(void* number) { for (int i = 0; i < 1000; ++i) many((long)number, 0, 0, 0, 0, 0, 0, 0, "", (long)number); return 0; }
+KEPT void* work(void* number) {
+  for (int i = 0; i < 1000; ++i) many((long)number, 0, 0, 0, 0, 0, 0, 0, "", (long)number);
+  return 0;
+}
 KEPT void on_alarm(int number) { take("handler", 0); }
 __attribute__((constructor)) KEPT void prepare(void) { PAD; }
 
@@ -100,7 +103,8 @@ int main(int count, char** words) {
 @pytest.fixture(scope="module")
 def program(stratrace):
     path = stratrace.parents[2] / "subject"
-    subprocess.run(["gcc", "-O2", "-w", "-pthread", "-o", path, "-x", "c", "-", *LINK_FLAGS], input=PROGRAM, text=True, check=True)
+    subprocess.run(["gcc", "-O2", "-w", "-pthread", "-o", path, "-x", "c", "-", *LINK_FLAGS], input=PROGRAM, text=True,
+                   check=True)
     return path
 
 
@@ -120,12 +124,14 @@ NATIVE_COPIES = {
                   "copyinstr(arg8), arg9); }", "01234567 eight 9"),
     "values": ('pid$target:a.out:take:return { printf("%s:%s:%s %d ", probemod, probefunc, probename, arg1); }',
                "a.out:take:return -7 " * 2),
-    "a string that ends with its page": ('pid$target::take:entry /arg1/ { printf("%s %s %s", copyinstr(arg0), copyinstr(arg0, 2),'
+    "a string that ends with its page": ('pid$target::take:entry /arg1/ { printf("%s %s %s", copyinstr(arg0), '
+                                         'copyinstr(arg0, 2),'
                                          "copyinstr(arg0 + 1)); }", "edge ed dge"),
     "pointers are followed": ("struct job { int id; uintptr_t name; uintptr_t next; };"
                               "pid$target::take:entry /arg1/ { this->job = (struct job *)copyin(arg1, sizeof (struct job));"
                               "this->next = (struct job *)copyin(this->job->next, sizeof (struct job)); }"
-                              'pid$target::take:entry /arg1/ { printf("%d %s %d %s", this->job->id, copyinstr(this->job->name),'
+                              'pid$target::take:entry /arg1/ { printf("%d %s %d %s", this->job->id, '
+                              'copyinstr(this->job->name),'
                               "this->next->id, copyinstr(this->next->name)); }", "1 first 2 second"),
     "a pointer saved at the entry": ("pid$target::fill:entry { self->buffer = arg0; trace(copyinstr(arg0)); }"
                                      'pid$target::fill:return /self->buffer/ { printf(">%s,%s ", copyinstr(self->buffer),'
@@ -136,15 +142,20 @@ NATIVE_COPIES = {
 }
 
 SYSCALL_COPIES = {
-    "a path and errno": ('syscall::open*:entry { self->path = arg1; } syscall::open*:return /copyinstr(self->path) == "missing"/'
-                         '{ printf("%d %d %d", arg0, arg1, errno); } pid$target::name_of:entry { printf(" %d", errno); }', "-1 -1 2 2"),
-    "what is written": ('syscall::write:entry { printf("%s %s", stringof(copyin(arg1, arg2)), copyinstr(arg1, 2)); }', "hello he"),
+    "a path and errno": ('syscall::open*:entry { self->path = arg1; } '
+                         'syscall::open*:return /copyinstr(self->path) == "missing"/'
+                         '{ printf("%d %d %d", arg0, arg1, errno); } pid$target::name_of:entry { printf(" %d", errno); }',
+                         "-1 -1 2 2"),
+    "what is written": ('syscall::write:entry { printf("%s %s", stringof(copyin(arg1, arg2)), copyinstr(arg1, 2)); }',
+                        "hello he"),
     "what is read": ("syscall::pread:entry /arg3 == 1/ { self->buffer = arg1; } syscall::pread:return /self->buffer/"
                      "{ trace(stringof(copyin(self->buffer, arg0))); self->buffer = 0; }", "ello"),
-    "what is read, and terminated": ("syscall::pread64:entry /arg3 == 1/ { self->buffer = arg1; } syscall::pread64:return /self->buffer/"
+    "what is read, and terminated": ("syscall::pread64:entry /arg3 == 1/ { self->buffer = arg1; } "
+                                     "syscall::pread64:return /self->buffer/"
                                      "{ this->text = (char *)copyin(self->buffer, arg0 + 1); this->text[arg0] = '\\0';"
                                      "trace(stringof(this->text)); self->buffer = 0; }", "ello"),
-    "a struct": ("syscall::clock_nanosleep:entry { trace(((timespec_t *)copyin(arg2, sizeof (timespec_t)))->tv_nsec); }", "7"),
+    "a struct": ("syscall::clock_nanosleep:entry { trace(((timespec_t *)copyin(arg2, sizeof (timespec_t)))->tv_nsec); }",
+                 "7"),
 }
 
 
@@ -161,9 +172,11 @@ def test_system_call_copy(anyone, program, name):
 
 
 def test_an_unreadable_address_is_a_fault(user, program):
-    result = user.tool("-qn", 'pid$target::take:entry { printf("%s ", copyinstr(arg0)); } ERROR { trace(arg4); }', "-c", f"{program} calls")
+    result = user.tool("-qn", 'pid$target::take:entry { printf("%s ", copyinstr(arg0)); } ERROR { trace(arg4); }', "-c",
+                       f"{program} calls")
     assert result.stdout == "edge 1\n"
-    assert re.fullmatch(r"stratrace: error on enabled probe ID 1 \(ID \d+: pid\d+:subject:take:entry\): invalid address \(0x\w+000\) "
+    assert re.fullmatch(r"stratrace: error on enabled probe ID 1 \(ID \d+: pid\d+:subject:take:entry\): "
+                        r"invalid address \(0x\w+000\) "
                         r"in action #1 at DIF offset \d+\n", result.stderr)
 
 
@@ -194,7 +207,8 @@ def test_what_cannot_be_captured_is_refused_before_the_program_runs(user, progra
 
 
 def test_copies_stay_with_their_calls_under_signals(user, program):
-    counts = output(user, 'pid$target::take:entry { @[copyinstr(arg0)] = count(); } END { printa("%s=%@d ", @); }', f"{program} signals")
+    counts = output(user, 'pid$target::take:entry { @[copyinstr(arg0)] = count(); } END { printa("%s=%@d ", @); }',
+                    f"{program} signals")
     assert "main=5000" in counts.split() and len(counts.split()) <= 2
 
 
@@ -215,23 +229,27 @@ def test_sums_over_memset_are_exact(anyone, program):
 
 def test_vtimestamp_counts_only_time_on_the_cpu(anyone, program):
     script = ("pid$target::rest:entry, pid$target::spin:entry { self->t = timestamp; self->v = vtimestamp; }"
-              'pid$target::rest:return, pid$target::spin:return { printf("%d %d ", timestamp - self->t, vtimestamp - self->v); }')
+              'pid$target::rest:return, pid$target::spin:return { printf("%d %d ", timestamp - self->t, '
+              'vtimestamp - self->v); }')
     slept, slept_cpu, _, spun_cpu = (int(word) / 1e6 for word in output(anyone, script, f"{program} time").split())
     assert slept >= 200 and slept_cpu <= slept - 150 and spun_cpu >= 38
 
 
 def test_self_is_each_threads_own(user, program):
-    script = ("pid$target::many:entry { self->n = arg0; } pid$target::many:return { @[self->n == arg1, tid != pid] = count(); }"
+    script = ("pid$target::many:entry { self->n = arg0; } pid$target::many:return { @[self->n == arg1, "
+              "tid != pid] = count(); }"
               'END { printa("%d %d %@d", @); }')
     assert output(user, script, f"{program} threads") == "1 1 3000"
 
 
 def test_variables_of_the_thread(anyone, program):
     last = max(os.sched_getaffinity(0))
-    script = ('pid$target::name_of:entry, syscall::clock_nanosleep:return { printf("%d %d %d %d %s %d;", cpu, uid, ppid == $pid,'
+    script = ('pid$target::name_of:entry, syscall::clock_nanosleep:return { printf("%d %d %d %d %s %d;", cpu, uid, '
+              'ppid == $pid,'
               'pid == $target && tid == pid, execname, probeprov == strjoin("pid", $$target)); }')
     uid = anyone.identity.get("user", os.getuid())
-    assert output(anyone, script, f"taskset -c {last} {program} files") == f"{last} {uid} 1 1 subject 1;{last} {uid} 1 1 subject 0;"
+    assert output(anyone, script,
+                  f"taskset -c {last} {program} files") == f"{last} {uid} 1 1 subject 1;{last} {uid} 1 1 subject 0;"
 
 
 def test_uid_follows_setuid(root, program):
@@ -239,7 +257,8 @@ def test_uid_follows_setuid(root, program):
 
 
 def test_target_providers_fire_only_in_the_target(user, program):
-    script = 'pid$target::name_of:entry { printf("target:%d ", pid == $target); } pid*::name_of:entry { printf("any:%d ", pid == $target); }'
+    script = 'pid$target::name_of:entry { printf("target:%d ", pid == $target); }'
+    script += 'pid*::name_of:entry { printf("any:%d ", pid == $target); }'
     assert output(user, script, f"{program} children") == "any:0 target:1 any:1 "
 
 
@@ -255,7 +274,8 @@ def test_proc(anyone, program):
         proc:::exit { printf("exit %s %d\n", execname, args[0] == CLD_EXITED); }
         END { printa("sent %d\n", @); }"""
     lines = output(anyone, script, f"{program} children").splitlines()
-    assert lines[:6] == ["create 1", "start subject 1", "failure /nowhere 2", "success /bin/true true now", "exece true", "exit true 1"]
+    assert lines[:6] == ["create 1", "start subject 1", "failure /nowhere 2", "success /bin/true true now", "exece true",
+                         "exit true 1"]
     assert lines[-2:] == ["exit subject 1", "sent 9"]
     # Without root, a child that is killed before it has run is not seen.
     assert "exit subject 0" in lines or anyone.identity
@@ -273,9 +293,11 @@ def test_sched(root, program):
 
 
 def test_a_module_that_comes_later_is_waited_for(user, program):
-    result = user.tool("-qn", 'pid$target:libm.so.2:cbrt:entry { trace(probemod); } pid$target:libnever::entry {}', "-c", f"{program} late")
+    result = user.tool("-qn", 'pid$target:libm.so.2:cbrt:entry { trace(probemod); } pid$target:libnever::entry {}', "-c",
+                       f"{program} late")
     assert (result.returncode, result.stdout) == (0, "libm.so.6\n")
-    assert notes(result) == ["stratrace: the pid probes of 'libnever:*' never matched: no such module was loaded; check the name against ldd"]
+    assert notes(result) == ["stratrace: the pid probes of 'libnever:*' never matched: no such module was loaded; "
+                             "check the name against ldd"]
 
 
 def test_a_function_answers_to_each_of_its_names(user, program):
@@ -286,7 +308,8 @@ def test_a_function_answers_to_each_of_its_names(user, program):
 def test_flow_ends_frames_that_are_jumped_over(user, program):
     result = user.tool("-Fn", "pid$target::main:, pid$target::middle:, pid$target::leap:, pid$target:a.out:fill: {}"
                        "pid$target::leap:entry {}", "-c", f"{program} calls")
-    assert flow(result.stdout) == [" -> main", "   -> fill", "   <- fill", "   -> middle", "     -> leap", "      | leap:entry",
+    assert flow(result.stdout) == [" -> main", "   -> fill", "   <- fill", "   -> middle", "     -> leap",
+                                   "      | leap:entry",
                                    "   -> fill", "   <- fill", " <- main"]
 
 
@@ -295,17 +318,20 @@ def test_everything_from_the_loader_to_main_and_the_list_of_it(user, program):
     traced = flow(user.tool("-x", "evaltime=exec", "-Fn", script, "-c", str(program)).stdout)
     entered = [line.split()[1] for line in traced if "->" in line]
     assert [name for name in entered if name in ("_start", "prepare", "main")] == ["_start", "prepare", "main"]
-    listing = [line.split() for line in user.tool("-x", "evaltime=exec", "-ln", script, "-c", str(program)).stdout.splitlines()]
+    listing = [line.split() for line in user.tool("-x", "evaltime=exec", "-ln", script, "-c",
+                                                  str(program)).stdout.splitlines()]
     assert listing[0] == ["ID", "PROVIDER", "MODULE", "FUNCTION", "NAME"] and re.fullmatch(r"pid\d+", listing[1][1])
     assert set(entered) - {row[3] for row in listing if row[4] == "entry"} == set()
     assert set(entered[:entered.index("_start")]) & {row[3] for row in listing if row[2].startswith("ld-linux")}
 
 
 @pytest.mark.parametrize("time, expected", [(None, "early _start prepare main"), ("exec", "early _start prepare main"),
-                                            ("preinit", "early _start prepare main"), ("postinit", "_start prepare main"), ("main", "main")])
+                                            ("preinit", "early _start prepare main"), ("postinit", "_start prepare main"),
+                                            ("main", "main")])
 def test_evaltime(user, program, time, expected):
     user.compile("libearly.c", 'int n; __attribute__((constructor)) void early(void) { n = 1; }', "-shared", "-fPIC")
-    script = ",".join(f"pid$target::{name}:entry" for name in ("early", "_start", "prepare", "main")) + '{ printf("%s ", probefunc); }'
+    script = ",".join(f"pid$target::{name}:entry" for name in ("early", "_start", "prepare",
+                                                               "main")) + '{ printf("%s ", probefunc); }'
     user.environment["LD_PRELOAD"] = "./libearly"
     assert output(user, script, program, *(["-x", f"evaltime={time}"] if time else [])).strip() == expected
 
@@ -358,15 +384,18 @@ def test_self_follows_the_fiber(user):
 
 def test_flow_nests_every_provider(anyone):
     user_code = anyone.write("t.pl", "sub inner { getppid } sub outer { inner() } outer()")
-    result = anyone.tool("-Fn", "perl$target:::, pid$target:libc:getppid:, syscall::getppid: /self->on || probemod == \"perl\"/"
+    result = anyone.tool("-Fn", "perl$target:::, pid$target:libc:getppid:, syscall::getppid: "
+                         "/self->on || probemod == \"perl\"/"
                          "{ self->on = 1; trace(\"\"); }", "-c", f"{PERL} {user_code}")
     assert result.stdout.startswith("CPU FUNCTION ")
-    assert flow(result.stdout) == [" -> main::outer", "   -> main::inner", "     -> getppid", "       => getppid", "       <= getppid",
+    assert flow(result.stdout) == [" -> main::outer", "   -> main::inner", "     -> getppid", "       => getppid",
+                                   "       <= getppid",
                                    "     <- getppid", "   <- main::inner", " <- main::outer"]
 
 
 def test_where_kernel_functions_are_refused_the_other_clauses_run(user, program):
-    result = user.tool("-qn", 'fbt:genunix:vfs_write:entry, fbt:kernel:vfs_read:return {} syscall::write:entry { trace("ran"); exit(0); }',
+    result = user.tool("-qn", 'fbt:genunix:vfs_write:entry, fbt:kernel:vfs_read:return {} '
+                       'syscall::write:entry { trace("ran"); exit(0); }',
                        "-c", f"{program} files")
     assert (result.returncode, result.stdout) == (0, "ran\n")
     assert len([line for line in notes(result) if "the kernel layer" in line or "kernel functions" in line]) == 1
