@@ -5,6 +5,7 @@
 #include "cli/quantities.h"
 #include "exports/formats.h"
 #include "flight/flight_recorder.h"
+#include "providers/recorded.h"
 #include "recording/recording_file.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -360,6 +361,7 @@ std::optional<Arguments> parse(int count, char** words) {
     probes::UsdtOptions& usdt = arguments.trace.captures.usdt;
     usdt.spans = arguments.trace.script_layer;
     usdt.declared = usdt.requests.empty() && (arguments.trace.script_layer || arguments.trace.native_layer);
+    arguments.trace.captures.settings = providers::describe_captures(arguments.trace);
   }
   if (arguments.filter.since > arguments.filter.until) throw Error("--since is later than --until", 2);
   return arguments;

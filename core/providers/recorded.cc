@@ -8,6 +8,7 @@
 #include "support/text.h"
 #include "wire/glob.h"
 #include "wire/signature.h"
+#include "wire/usdt_notes.h"
 
 namespace stratrace::providers {
 namespace {
@@ -44,8 +45,31 @@ bool is_of_libc(std::string_view glob) {
   return (module == "libc" || module == "*") && !probes::libc_signature(function).empty();
 }
 
-std::vector<Capture> captures_of(const session::Options& options) {
+constexpr char kDeclaredProbes[] = "usdt-declared";
+
+// With `has_declared`, any provider but an interpreter's is taken to be one that was declared with Stratrace.
+std::vector<Capture> usdt_captures(const probes::UsdtOptions& usdt, bool has_declared) {
   std::vector<Capture> all;
+  if (usdt.declared) all.push_back({kDeclaredProbes, "", "USDT probes"});
+  for (const probes::UsdtRequest& request : usdt.requests) {
+    const auto or_any = [](const std::string& glob) { return glob.empty() ? "*" : wire::name_in_d(glob); };
+    const std::string glob = fmt::format("{}:{}", or_any(request.provider), or_any(request.name));
+    const std::string what = fmt::format("usdt,{},{}", request.module, request.function);
+    const bool usual = has_declared && request.provider != "python" && request.provider != "ruby";
+    all.push_back({what, glob, "the USDT probes " + glob, usual});
+    for (size_t index = 0; index < USDT_MAX_ARGUMENTS; ++index) {
+      const std::string in_words = fmt::format("what arg{} of {} points to", index, glob);
+      if ((request.strings >> index & 1) != 0)
+        all.push_back({fmt::format("{},string{}", what, index), glob, in_words, usual});
+      if ((request.blocks >> index & 1) != 0)
+        all.push_back({fmt::format("{},block{}", what, index), glob, in_words});
+    }
+  }
+  return all;
+}
+
+std::vector<Capture> captures_of(const session::Options& options, bool has_declared_probes = false) {
+  std::vector<Capture> all = usdt_captures(options.captures.usdt, has_declared_probes);
   const wire::ContextWanted& context = options.captures.context;
   if (context.cpu) all.push_back({"cpu", "", "the variable cpu"});
   if (context.cpu_time) all.push_back({"cpu-time", "", "vtimestamp"});
@@ -116,8 +140,10 @@ std::optional<std::string> first_missing(const session::Options& needed, const S
   if (needed.kernel_depth != 0 && has("kernel-depth=0")) return "kernel functions";
   if (needed.kernel_layer && !has("kernel=1")) return "the kernel layer";
   const auto copies = [](const probes::NativeCapture& native) { return native.copies.count != 0; };
+  const auto reads_memory = [](const probes::UsdtRequest& usdt) { return (usdt.strings | usdt.blocks) != 0; };
   if (has("no-strings=1") &&
-      (!needed.detail.rules.empty() || std::ranges::any_of(needed.captures.native, copies)))
+      (!needed.detail.rules.empty() || std::ranges::any_of(needed.captures.native, copies) ||
+       std::ranges::any_of(needed.captures.usdt.requests, reads_memory)))
     return "the memory that --no-strings left out";
   const bool has_default_set = has("native=1") && !any("native-glob=", anything);
   for (const std::string& glob : needed.native_globs) {
@@ -127,7 +153,8 @@ std::optional<std::string> first_missing(const session::Options& needed, const S
         !any("native-glob=", [&](std::string_view recorded) { return covers(recorded, glob); }))
       return "the native functions " + glob;
   }
-  for (const Capture& capture : captures_of(needed)) {
+  for (const Capture& capture :
+       captures_of(needed, any(fmt::format("capture={}@", kDeclaredProbes), anything))) {
     const auto is_covered = [&](std::string_view recorded) { return covers(recorded, capture.glob); };
     if (!capture.is_usual && !any("capture=" + capture.what + "@", is_covered)) return capture.in_words;
   }

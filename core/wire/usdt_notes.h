@@ -23,10 +23,10 @@ inline constexpr std::string_view kBaseSection = ".stapsdt.base";
 inline constexpr char kProviderSuffix[] = ".usdt";
 
 inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result(text);
-  for (size_t at = 0; (at = result.find(from, at)) != std::string::npos; at += to.size())
-    result.replace(at, from.size(), to);
-  return result;
+  std::string result;
+  for (size_t at = 0; (at = text.find(from)) != std::string_view::npos; text.remove_prefix(at + from.size()))
+    result.append(text.substr(0, at)).append(to);
+  return result.append(text);
 }
 
 // `query-start` is `query__start` in a note, and in C.
