@@ -169,7 +169,8 @@ class Bench:
             yield Row(path, f"{ours:.1f} ns", f"{peer_name} {peer:.1f} ns", ours / peer, target, unit)
 
 
-GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "programs", "startup", "reading", "attaching", "scale"]
+GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "programs", "startup", "reading", "attaching", "scale",
+          "usdt"]
 
 
 def main() -> None:
