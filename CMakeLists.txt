@@ -20,4 +20,5 @@ if(STRATRACE_TESTS)
 endif()
 
 install(FILES LICENSE README.md DESTINATION share/doc/stratrace)
+install(DIRECTORY scripts/d DESTINATION share/stratrace USE_SOURCE_PERMISSIONS)
 install(DIRECTORY docs/ DESTINATION share/doc/stratrace)

@@ -7,7 +7,7 @@ set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-thread
 component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES call_on_stack.S errand.S gates.S USES wire)
 component(agent SOURCES backlog.cc backtrace.cc calls.cc captures.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
-          scripts.cc session.cc spawn.cc syscalls.cc trampolines.cc usdt.cc USES gates inject)
+          scripts.cc session.cc spawn.cc stacks.cc syscalls.cc trampolines.cc usdt.cc USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc agent/version.cc)
 set_source_files_properties(agent/version.cc PROPERTIES COMPILE_DEFINITIONS STRATRACE_VERSION="${PROJECT_VERSION}")
 foreach(target inject agent agent_library)
@@ -23,7 +23,7 @@ set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKE
 
 # The tracer, from its sources to its views.
 component(support SOURCES child.cc file.cc notes.cc text.cc USES lib_fmt)
-component(elf SOURCES elf_file.cc stack_walker.cc USES abi support lib_dw lib_elf)
+component(elf SOURCES elf_file.cc frame_rules.cc stack_walker.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc operands.cc
           patch_set.cc USES elf lib_zydis)
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc

@@ -2,6 +2,7 @@
 
 #include "agent/captures.h"
 #include "agent/ring.h"
+#include "agent/stacks.h"
 
 namespace stratrace::agent {
 namespace {
@@ -23,6 +24,7 @@ uint32_t make_stub(uint64_t return_address) {
   const uint32_t caller = stub_at(return_address);
   stub_origins[stub].chain = caller == 0 ? 0 : stub_origins[caller].chain + 1;
   stub_origins[stub].return_address = return_address;
+  report_stub(reinterpret_cast<uint64_t>(stubs) + uint64_t{stub} * STUB_SIZE + kStubReturn, return_address);
   return stub;
 }
 

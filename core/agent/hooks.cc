@@ -8,6 +8,7 @@
 #include "agent/ring.h"
 #include "agent/scripts.h"
 #include "agent/spawn.h"
+#include "agent/stacks.h"
 #include "agent/syscalls.h"
 
 namespace stratrace::agent {
@@ -27,6 +28,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::before_cancellable: return before_cancellable(*registers, stack);
     case Hook::after_cancellable: return after_cancellable(*registers, stack);
     case Hook::call_in_place: return enter_in_place(argument, *registers, stack);
+    case Hook::stack: return report_stack_copy();
     case Hook::copy: return copy_at_entry(argument, *registers, stack);
     case Hook::usdt: return;  // The gate takes it to on_usdt().
     case Hook::point: return emit(Kind::native_point, argument);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "agent/ring.h"
+#include "agent/stacks.h"
 
 namespace stratrace::agent {
 namespace {
@@ -59,21 +60,6 @@ void report(Kind kind, long number, const Arguments& arguments, std::span<const 
     const capture_header header{rule.argument, size >= 0, static_cast<uint16_t>(std::max(size, 0L))};
     std::memcpy(start, &header, sizeof header);
     record.grow(sizeof header + header.size);
-  }
-}
-
-// The tracer unwinds the copy, starting in this function.
-[[gnu::noinline]] void report_stack_copy() {
-  uint64_t registers[STACK_REGISTER_COUNT];
-  read_unwinding_registers(registers);
-  append_words(wire::header(Kind::stack, wire::id(wire::StackChange::registers), std::size(registers)),
-               registers);
-  for (uint64_t page = 0; page < STACK_COPY_PAGES; ++page) {
-    const uint64_t address = (registers[1] / wire::kPageSize + page) * wire::kPageSize;
-    SlowRecord record(Kind::stack, wire::id(wire::StackChange::copied), {&address, 1});
-    const size_t size = record ? read_safely(record.room().data(), address, wire::kPageSize) : 0;
-    if (size == 0) break;
-    record.grow(size);
   }
 }
 

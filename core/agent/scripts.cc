@@ -8,6 +8,7 @@
 
 #include "agent/modules.h"
 #include "agent/ring.h"
+#include "agent/stacks.h"
 #include "wire/adapter.h"
 #include "wire/glob.h"
 
@@ -75,6 +76,7 @@ FunctionId define(wire::Layer layer, std::string_view name, std::string_view fil
     record.add(std::string_view("\0", 1));
     record.add(file);
   }
+  choose_stack_copies(id, name);
   // Only now, so that no thread can use the id before its name is in a ring.
   *vacant = tag | id;
   return id;
@@ -104,6 +106,7 @@ void enter(FunctionId function) { append_header(wire::header(Kind::script_entry,
 
 // So that script frames can be placed among the native ones of a copied stack.
 void enter_with_stack_pointer(FunctionId function) {
+  if (wants_stack_copy(function)) report_stack_copy();
   emit(Kind::script_entry, function, {sys::word(__builtin_frame_address(0))});
 }
 

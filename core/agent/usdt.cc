@@ -5,6 +5,7 @@
 
 #include "agent/inline_source.h"
 #include "agent/ring.h"
+#include "agent/stacks.h"
 #include "wire/usdt.h"
 
 namespace stratrace::agent {
@@ -132,6 +133,7 @@ void on_usdt(AllRegisters* registers) {
   HookFrame& frame = registers->frame;
   const auto& site =
       *reinterpret_cast<const usdt_site*>(frame.trampoline - (static_cast<uint32_t>(frame.request) >> 8));
+  if (process.settings.usdt_stacks) report_stack_copy();
   if (reporting()) return Hit(site, *registers, frame).report();
   if (!process.on && site.semaphore != 0)
     lower_if_raised(frame.hooked_address() - site.lead + site.semaphore);

@@ -133,6 +133,9 @@ void capture_for(const DtraceArguments& arguments, session::Options& options) {
   lenient.destructive = true;  // Nothing is run.
   providers::Script(read_sources(arguments), arguments.operands, lenient, subject).prepare(options);
   options.pids = subject.pids;
+  // Copies of stacks can be read only beside the program's files, which a recording must not need.
+  if (!std::exchange(options.captures.stacks, {}).sample_intervals.empty())
+    throw Error("a recording cannot hold the samples of profile probes; run the script with -c or -p", 2);
   options.captures.settings = providers::describe_captures(options);
 }
 

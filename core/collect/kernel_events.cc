@@ -122,6 +122,23 @@ void Collector::take_kernel_event(const kernel_event& event) {
     case KERNEL_REGISTERS:
       put(thread, Kind::stack, wire::id(wire::StackChange::registers), time, words);
       break;
+    case KERNEL_INTERRUPTED:
+      if (thread.agent_load != Thread::AgentLoad::under_way)
+        put(thread, Kind::stack, wire::id(wire::StackChange::interrupted), time, words);
+      break;
+    case KERNEL_SAMPLE: {
+      if (thread.agent_load == Thread::AgentLoad::under_way) break;
+      std::vector<uint32_t> functions;
+      uint64_t address = 0;
+      for (std::string_view stack = captured(captures_, 0); stack.size() >= sizeof address;
+           stack.remove_prefix(sizeof address)) {
+        std::memcpy(&address, stack.data(), sizeof address);
+        functions.push_back(kernel_function_at(address - (functions.empty() ? 0 : 1)).id);
+      }
+      put(thread, Kind::mark, wire::id(wire::Mark::sample), time, words,
+          bytes_in(std::span<const uint32_t>(functions)));
+      break;
+    }
     case KERNEL_STACK_PAGE:
       put(thread, Kind::stack, wire::id(wire::StackChange::copied), time, words, captured(captures_, 0));
       break;

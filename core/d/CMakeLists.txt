@@ -7,7 +7,7 @@ component(d FOLDER . USES support wire SOURCES
           actions.cc aggregations.cc aggregator.cc capture_plan.cc checker.cc compiler.cc conversions.cc
           declarations.cc description.cc diagnostic.cc format.cc generator.cc journal.cc machine.cc
           machine_actions.cc memory.cc memory_subroutines.cc names.cc operators.cc options.cc reader.cc
-          string_subroutines.cc subroutine.cc thread_variables.cc types.cc)
+          stack_subroutines.cc string_subroutines.cc subroutine.cc thread_variables.cc types.cc)
 
 add_custom_command(OUTPUT parser.cc parser.hh DEPENDS parser.y
                    COMMAND ${BISON} -Wall --header=parser.hh -o parser.cc ${CMAKE_CURRENT_SOURCE_DIR}/parser.y)

@@ -8,6 +8,8 @@
 
 namespace stratrace::d {
 
+class StackSource;
+
 class Machine {
  public:
   // What the built-in variables are worked out from, besides the firing.
@@ -16,6 +18,7 @@ class Machine {
     uint64_t timestamp_at_start = 0;
     uint64_t wall_clock_at_start = 0;
     Processes processes;
+    StackSource* stacks = nullptr;  // Set if the program asks for any.
   };
 
   Machine(const Program& program, Console& console);

@@ -16,10 +16,12 @@ const Subroutine* find_in(std::initializer_list<std::span<const Subroutine>> tab
 
 }  // namespace
 
-const Subroutine* find_variable(std::string_view name) { return find_in({thread_variables()}, name); }
+const Subroutine* find_variable(std::string_view name) {
+  return find_in({thread_variables(), stack_variables()}, name);
+}
 
 const Subroutine* find_subroutine(std::string_view name) {
-  return find_in({memory_subroutines(), string_subroutines()}, name);
+  return find_in({memory_subroutines(), string_subroutines(), stack_subroutines()}, name);
 }
 
 }  // namespace stratrace::d

@@ -19,6 +19,8 @@ enum Need : uint32_t {
   kTarget = 16,
   kUserStack = 32,
   kKernelStack = 64,
+  kScriptFrames = 128,
+  kSymbols = 256,  // The names of the target's addresses.
 };
 
 class Arguments {
@@ -58,5 +60,7 @@ const Subroutine* find_subroutine(std::string_view name);
 std::span<const Subroutine> thread_variables();
 std::span<const Subroutine> memory_subroutines();
 std::span<const Subroutine> string_subroutines();
+std::span<const Subroutine> stack_subroutines();
+std::span<const Subroutine> stack_variables();
 
 }  // namespace stratrace::d

@@ -4,12 +4,12 @@
 
 #include <utility>
 
-#include "abi/machine.h"
+#include "elf/frame_rules.h"
 
 namespace stratrace::elf {
 namespace {
 
-constexpr size_t kMaxFrames = 512;
+constexpr size_t kMaxFrames = 2048;
 constexpr pid_t kThread = 1;  // libdw wants one.
 
 constexpr Dwfl_Callbacks kFinders{dwfl_build_id_find_elf, dwfl_build_id_find_debuginfo, nullptr, nullptr};
@@ -49,7 +49,8 @@ struct StackWalker::Callbacks {
                                               set_registers, nullptr, nullptr};
 };
 
-StackWalker::StackWalker(std::vector<Module> modules) : session_(dwfl_begin(&kFinders), dwfl_end) {
+StackWalker::StackWalker(std::vector<Module> modules)
+    : session_(dwfl_begin(&kFinders), dwfl_end), rules_(std::make_unique<FrameRules>(session_.get())) {
   for (Module& module : modules) {
     // libdw takes the descriptor if it succeeds.
     if (dwfl_report_elf(session_.get(), module.path.c_str(), module.path.c_str(), module.file.descriptor(),
@@ -64,6 +65,7 @@ StackWalker::StackWalker(std::vector<Module> modules) : session_(dwfl_begin(&kFi
 StackWalker::~StackWalker() = default;
 
 StackWalker::Walk StackWalker::walk(std::span<const uint64_t> registers, const Reader& read) {
+  if (std::optional<Walk> walk = rules_->walk(registers, read, kMaxFrames)) return std::move(*walk);
   registers_ = registers;
   read_ = &read;
   Walk walk;

@@ -19,6 +19,8 @@ namespace stratrace::elf {
 inline constexpr std::string_view kRunLoops[] = {"Perl_runops_standard", "_PyEval_EvalFrameDefault",
                                                  "rb_vm_exec"};
 
+class FrameRules;
+
 class StackWalker {
  public:
   struct Frame {
@@ -57,6 +59,7 @@ class StackWalker {
   struct Callbacks;
 
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
+  std::unique_ptr<FrameRules> rules_;
   std::span<const uint64_t> registers_;
   const Reader* read_ = nullptr;
 };

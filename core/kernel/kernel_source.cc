@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -54,7 +55,7 @@ void KernelSource::Destroyer::operator()(tracepoints_bpf* programs) const {
   tracepoints_bpf::destroy(programs);
 }
 
-KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted)
+KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, const Wanted& wanted)
     : wanted_(wanted) {
   if (std::getenv("STRATRACE_DEBUG_BPF") == nullptr) libbpf_set_print(nullptr);
   programs_.reset(tracepoints_bpf::open());
@@ -66,12 +67,17 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   const auto& all = programs_->progs;
   for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return})
     bpf_program__set_autoload(program, wanted.syscalls);
-  for (bpf_program* program : {all.on_major_fault, all.on_signal_sent, all.on_signal, all.name_address}) {
+  for (bpf_program* program : {all.on_major_fault, all.on_signal_sent, all.on_signal}) {
     bpf_program__set_autoload(program, wanted.waits);
   }
   bpf_program__set_autoload(all.on_switch, wanted.waits || wanted.processors);
   programs_->rodata->reports_waits = wanted.waits ? 1 : 0;
   programs_->rodata->reports_processors = wanted.processors ? 1 : 0;
+  bpf_program__set_autoload(all.on_sample, !wanted.sample_intervals.empty());
+  bpf_program__set_autoload(all.name_address, wanted.waits || !wanted.sample_intervals.empty());
+  programs_->rodata->sample_stacks = wanted.sample_stacks ? 1 : 0;
+  programs_->rodata->usdt_stacks = wanted.usdt_stacks ? 1 : 0;
+  programs_->rodata->mark_stacks = wanted.mark_stacks ? 1 : 0;
   bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
   bpf_program__set_autoload(all.on_usdt, wanted.usdt);
   for (bpf_map* map : {programs_->maps.usdt_sites, programs_->maps.usdt_hits})
@@ -133,7 +139,27 @@ void KernelSource::follow_running(int pidfd, uint32_t task) {
   bpf_map_update_elem(bpf_map__fd(programs_->maps.tasks), &pidfd, &state, BPF_NOEXIST);
 }
 
+void KernelSource::sample(int tid) {
+  for (const uint64_t interval : wanted_.sample_intervals) {
+    perf_event_attr clock{};
+    clock.type = PERF_TYPE_SOFTWARE;
+    clock.size = sizeof clock;
+    clock.config = PERF_COUNT_SW_TASK_CLOCK;
+    clock.sample_period = interval;
+    clock.inherit = 1;
+    File timer(static_cast<int>(syscall(SYS_perf_event_open, &clock, tid, -1, -1, PERF_FLAG_FD_CLOEXEC)));
+    if (!timer && errno == ESRCH) return;
+    checked(timer.descriptor(), fmt::format("sample thread {} with perf_event_open", tid));
+    checked(ioctl(timer.descriptor(), PERF_EVENT_IOC_SET_BPF, bpf_program__fd(programs_->progs.on_sample)),
+            "attach the sampling program");
+    const std::scoped_lock lock(samplers_mutex_);
+    samplers_.push_back(std::move(timer));
+  }
+}
+
 void KernelSource::detach() {
+  const std::scoped_lock lock(samplers_mutex_);
+  samplers_.clear();
   tracepoints_bpf::detach(programs_.get());
   fault_counters_.clear();
 }

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -26,10 +28,14 @@ class KernelSource {
     bool often_drained;    // Make agents wait early, for the sake of another buffer that fills faster.
     bool running_threads;  // The processes are running already, and may have threads.
     bool processors;       // Report each thread's CPU and CPU time as it is switched.
+    std::set<uint64_t> sample_intervals;
+    bool sample_stacks;
+    bool mark_stacks;
+    bool usdt_stacks;
   };
 
   // Throws Error, with the cause and the cure, if the kernel refuses.
-  KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, Wanted wanted);
+  KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, const Wanted& wanted);
   KernelSource(const KernelSource&) = delete;
   KernelSource& operator=(const KernelSource&) = delete;
   ~KernelSource();
@@ -42,6 +48,9 @@ class KernelSource {
   [[nodiscard]] bool follows(int pidfd) const { return state_of(pidfd).task != 0; }
   // Known only if `running_threads` was wanted.
   [[nodiscard]] bool in_first_pid_namespace() const { return namespace_level_ == 0; }
+  // Samples this thread and those that it goes on to make, if it has not exited. Throws Error if the kernel
+  // refuses.
+  void sample(int tid);
   void detach();
   [[nodiscard]] const Wanted& wanted() const { return wanted_; }
   [[nodiscard]] bool sees_major_faults() const { return !fault_counters_.empty(); }
@@ -98,6 +107,8 @@ class KernelSource {
   std::unique_ptr<tracepoints_bpf, Destroyer> programs_;
   std::vector<std::shared_ptr<void>> fault_counters_;
   std::map<std::string, uint32_t> usdt_cookies_;  // By the bytes of a usdt_site.
+  std::mutex samplers_mutex_;                     // Processes are attached to on a thread of their own.
+  std::vector<File> samplers_;
   SharedMapping consumer_;
   SharedMapping producer_;
   SharedMapping pressure_;

@@ -265,6 +265,7 @@ void ModulePlanner::add_probe(std::span<const Candidate* const> names, const std
   Wish wish{true, goals_.selection.wants_nothing_more() ? 0 : wire::captured_arguments(signature)};
   for (const Candidate* other : names) wish.add(other->wish);
   const size_t arguments = wish.arguments;
+  if (wish.stack) actions[best.address].push_back(Action::hook(Hook::stack));
   if (wish.copy_lists != 0 && !point)
     actions[best.address].push_back(Action::hook(Hook::copy, wish.copy_lists));
   if (point) {

@@ -81,7 +81,7 @@ Selection::Selection(bool enabled, const std::vector<std::string>& globs, const 
       refuse("write MODULE:FUNCTION, as in 'libc.so*:open*'");
     }
     if (glob.find('/') < colon) refuse("MODULE is a file's base name, without its folder");
-    Wish wish{true};
+    Wish wish{.wanted = true, .stack = captures.stacks.native_globs.contains(glob)};
     for (const NativeCapture& capture : captures.native) {
       const size_t list = std::ranges::find(lists, capture.copies) - lists.begin();
       if (capture.glob == glob) wish.add({true, capture.arguments, list < lists.size() ? 1U << list : 0});

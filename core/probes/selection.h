@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "probes/stacks_wanted.h"
 #include "probes/usdt_selection.h"
 #include "support/notes.h"
 #include "wire/copy_rule.h"
@@ -33,6 +34,7 @@ struct Captures {
   std::vector<NativeCapture> native;
   UsdtOptions usdt;
   wire::ContextWanted context;
+  StacksWanted stacks;
   bool nothing_more = false;          // No one else reads the trace, so other arguments are left out.
   std::vector<std::string> settings;  // All this in words, for the recording's plan.
 };
@@ -45,9 +47,11 @@ struct Wish {
   bool wanted = false;
   size_t arguments = 0;
   uint32_t copy_lists = 0;  // A bit for each.
+  bool stack = false;
 
   void add(const Wish& other) {
-    *this = {wanted || other.wanted, std::max(arguments, other.arguments), copy_lists | other.copy_lists};
+    *this = {wanted || other.wanted, std::max(arguments, other.arguments), copy_lists | other.copy_lists,
+             stack || other.stack};
   }
 };
 

@@ -45,6 +45,8 @@ Dispatcher::Dispatcher(Script& script, d::Console& console)
     provider->machine_ = &machine_;
     if (provider->follows_threads()) listeners_.push_back(provider);
   }
+  if ((script.needs() & (d::kUserStack | d::kKernelStack | d::kSymbols)) != 0)
+    machine_.world().stacks = &stacks_.emplace();
   const auto pid = static_cast<uint32_t>(getpid());
   own_thread_ = {
       std::make_shared<d::Process>(d::Process{pid, static_cast<uint32_t>(getppid()), getuid(), getgid(),
@@ -98,6 +100,7 @@ void Dispatcher::begin(const stitch::Plan& plan) {
 }
 
 void Dispatcher::module(const stitch::Module& module) {
+  if (stacks_) stacks_->module(module);
   if (images_.insert(module.image).second) programs_.emplace(base_name(module.path));
 }
 
@@ -131,6 +134,7 @@ size_t Dispatcher::thread_count(uint32_t pid) const {
 void Dispatcher::event(const stitch::Event& event) {
   if (event.time >= next_timer_) [[unlikely]]
     run_timers(event.time);
+  if (stacks_) stacks_->event(event);
   if ((event.inferred && event.type != EventType::exec) || has_exited()) [[unlikely]]
     return;
   const bool is_frame = event.type <= EventType::end;
@@ -209,6 +213,7 @@ void Dispatcher::take_exec(const stitch::Event& event, d::Thread& thread) {
 
 void Dispatcher::record(const stitch::Event& place, const recording::Record& record) {
   if (place.time >= next_timer_) run_timers(place.time);
+  if (stacks_) stacks_->record(place, record);
   if (has_exited() || record.kind == Kind::script_name || record.kind == Kind::stack) return;
   if (record.kind == Kind::thread_start) {
     if (const auto parent = firing_at_fork(record.word(2))) {
@@ -257,7 +262,9 @@ void Dispatcher::end_thread(uint32_t pid, uint32_t tid) {
   machine_.end_lane(thread_of(pid, tid).lane);
   thread_ = nullptr;
   threads_.erase({pid, tid});
-  if (thread_count(pid) == 0) machine_.world().processes.erase(pid);
+  if (thread_count(pid) != 0) return;
+  machine_.world().processes.erase(pid);
+  if (stacks_) stacks_->end_process(pid);
 }
 
 }  // namespace stratrace::providers

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "providers/script.h"
+#include "providers/stacks.h"
 
 namespace stratrace::providers {
 
@@ -26,6 +27,12 @@ class Dispatcher : public stitch::EventSink {
 
   void begin(const stitch::Plan& plan) override;
   void module(const stitch::Module& module) override;
+  void kernel_function(const stitch::Function& function) override {
+    if (stacks_) stacks_->kernel_function(function);
+  }
+  void forked(uint32_t parent_pid, uint32_t child_pid) override {
+    if (stacks_) stacks_->forked(parent_pid, child_pid);
+  }
   void event(const stitch::Event& event) override;
   void record(const stitch::Event& place, const recording::Record& record) override;
   void tick(uint64_t time) override;
@@ -58,6 +65,7 @@ class Dispatcher : public stitch::EventSink {
   void end_thread(uint32_t pid, uint32_t tid);
 
   d::Machine machine_;
+  std::optional<Stacks> stacks_;
   std::vector<Provider*> providers_;
   std::vector<Provider*> listeners_;  // Those that follow threads.
   std::map<d::ProbeName, d::Probe> probes_;

@@ -54,6 +54,8 @@ class Fbt : public Provider {
     request.refuse_copies("kernel functions have no memory captured");
     options.syscall_layer = options.kernel_layer = true;
     options.kernel_depth = kUnlimitedDepth;
+    for (uint32_t number = 0; number < SYSCALL_RULE_COUNT && request.wants_stack(); ++number)
+      options.captures.stacks.syscalls.insert(number);
   }
 
   void event(const stitch::Event& event, d::Firing& firing) override {

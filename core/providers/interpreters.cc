@@ -105,6 +105,8 @@ class Interpreters : public Provider {
   void prepare(const Request& request, session::Options& options) override {
     request.refuse_copies("only its names and its file are strings");
     options.script_layer = true;
+    if (const std::string& name = request.description.function; request.wants_stack())
+      options.captures.stacks.script_globs.insert({name.empty() ? "*" : name, "*[:.#]" + name});
     for (const Family& family : kFamilies) {
       const bool returns = is_described(request.description, family, false);
       if (family.layer != Layer::ruby || !(returns || is_described(request.description, family, true)))

@@ -59,6 +59,10 @@ class Proc : public Provider {
 
   void prepare(const Request& request, session::Options& options) override {
     options.syscall_layer = true;
+    if (request.wants_stack()) {
+      options.captures.stacks.syscalls.insert({SYS_execve, SYS_execveat, SYS_clone, SYS_clone3, SYS_fork,
+                                               SYS_vfork, SYS_kill, SYS_tgkill, SYS_exit, SYS_exit_group});
+    }
     const auto is_path = [](const wire::CopyRule& copy) {
       return copy.address == wire::Operand{wire::Operand::Base::argument};
     };
@@ -67,6 +71,7 @@ class Proc : public Provider {
     for (const Row* row : rows_for(request.description)) {
       const std::string_view name = row->name;
       options.kernel_layer |= name == "signal-handle";
+      options.captures.stacks.at_marks |= name == "signal-handle" && request.wants_stack();
       if (name == "signal-handle") request.refuse_arguments(1, "only the signal's number is");
     }
   }

@@ -11,6 +11,8 @@ std::vector<std::unique_ptr<Provider>> all_providers() {
   for (const auto make : {
            dtrace_provider,
            tick_provider,
+           profile_provider,
+           plockstat_provider,
            syscall_provider,
            proc_provider,
            sched_provider,

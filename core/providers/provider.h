@@ -5,6 +5,7 @@
 
 #include "d/capture_plan.h"
 #include "d/machine.h"
+#include "d/subroutine.h"
 #include "providers/subject.h"
 #include "session/options.h"
 #include "stitch/event.h"
@@ -27,6 +28,7 @@ struct Request {
   const d::Description& description;
   d::Demands demands;
 
+  [[nodiscard]] bool wants_stack() const { return (demands.needs & d::kUserStack) != 0; }
   // Each throws CompileError if the clause does that.
   void refuse_copies(std::string_view why) const;
   // `provided` has a bit for each argument that may be read.
@@ -90,7 +92,9 @@ std::unique_ptr<Provider> dtrace_provider();
 std::unique_ptr<Provider> fbt_provider();
 std::unique_ptr<Provider> interpreter_provider();
 std::unique_ptr<Provider> pid_provider();
+std::unique_ptr<Provider> plockstat_provider();
 std::unique_ptr<Provider> proc_provider();
+std::unique_ptr<Provider> profile_provider();
 std::unique_ptr<Provider> sched_provider();
 std::unique_ptr<Provider> syscall_provider();
 std::unique_ptr<Provider> tick_provider();

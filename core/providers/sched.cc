@@ -25,6 +25,7 @@ class Sched : public Provider {
     request.refuse_arguments(0, "the thread that runs next is outside the traced tree");
     request.refuse_copies("it has no memory captured");
     options.kernel_layer = true;
+    options.captures.stacks.at_marks |= request.wants_stack();
   }
 
   void start() override {

@@ -75,8 +75,15 @@ void Script::prepare(session::Options& options) {
     for (Request& request : provider->requests_) {
       request.demands = d::plan_captures(program(), request.clause, request.description, *provider);
       provider->prepare(request, options);
-      if (!provider->follows_threads()) continue;
       const uint32_t needs = request.demands.needs;
+      needs_ |= needs;
+      if ((needs & d::kSymbols) != 0 && subject_.is_recording) {
+        fail(request.description.where, "D_NOT_RECORDED",
+             "ufunc, usym, umod and ucaller need a live program, whose files are at hand");
+      }
+      options.captures.stacks.any |= (needs & (d::kUserStack | d::kSymbols)) != 0;
+      if (!provider->follows_threads()) continue;
+      options.script_layer |= (needs & d::kScriptFrames) != 0 && !subject_.is_recording;
       context.cpu |= (needs & d::kCpu) != 0;
       context.cpu_time |= (needs & d::kCpuTime) != 0;
       context.identity |= (needs & d::kIdentity) != 0;

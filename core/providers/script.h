@@ -27,6 +27,8 @@ class Script : d::ArgumentTypes {
 
   // Adds all that the script needs to what a session is asked for. Throws CompileError.
   void prepare(session::Options& options);
+  // What any of its clauses needs, once it has been prepared. See d::Need.
+  [[nodiscard]] uint32_t needs() const { return needs_; }
   // Those that have clauses.
   [[nodiscard]] std::vector<Provider*> providers() const;
 
@@ -39,6 +41,7 @@ class Script : d::ArgumentTypes {
   std::vector<std::unique_ptr<Provider>> providers_ = all_providers();
   d::Compilation compilation_;
   std::vector<Listed> probes_;
+  uint32_t needs_ = 0;
   const d::Description* wants_target_ = nullptr;
 };
 

@@ -61,6 +61,9 @@ class Syscall : public Provider {
 
   void prepare(const Request& request, session::Options& options) override {
     options.syscall_layer = true;
+    for_each_probe(request.description, [&](const syscalls::Syscall& call, const d::ProbeName& /*probe*/) {
+      if (request.wants_stack()) options.captures.stacks.syscalls.insert(call.number);
+    });
     if (request.demands.copies.empty()) return;
     // A variable may hold a different argument for each call, so each is planned by itself.
     for_each_probe(request.description, [&](const syscalls::Syscall& call, const d::ProbeName& probe) {

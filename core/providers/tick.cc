@@ -1,23 +1,12 @@
 // tick-N. It runs on the trace's own clock, so it falls in true order among the other probes, live or not.
 #include "providers/dispatcher.h"
+#include "providers/timers.h"
 
 namespace stratrace::providers {
 namespace {
 
-constexpr std::string_view kPrefix = "tick-";
-constexpr uint64_t kShortestInterval = 200'000;
-
-uint64_t interval_of(std::string_view name) {
-  return name.starts_with(kPrefix) ? d::parse_interval(name.substr(kPrefix.size())).value_or(0) : 0;
-}
-
 std::vector<d::ProbeName> probes_for(const d::Description& description) {
-  if (interval_of(description.name) >= kShortestInterval)
-    return matching(description, {{"profile", "", "", description.name}});
-  std::vector<d::ProbeName> usual;
-  for (const int rate : {1, 10, 100, 500, 1000, 5000})
-    usual.push_back({"profile", "", "", fmt::format("tick-{}", rate)});
-  return matching(description, usual);
+  return timer_probes(description, "tick-", {1, 10, 100, 500, 1000, 5000});
 }
 
 class Tick : public Provider {
@@ -43,7 +32,7 @@ class Tick : public Provider {
     std::set<d::ProbeName> seen;
     for (const Request& request : requests_) {
       for (const d::ProbeName& probe : probes_for(request.description)) {
-        const uint64_t interval = interval_of(probe.name);
+        const uint64_t interval = interval_of(probe);
         if (seen.insert(probe).second) timers_.push_back({interval, interval, enablings_of(probe)});
       }
     }

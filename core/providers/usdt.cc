@@ -88,6 +88,7 @@ class Usdt : public Provider {
         request.refuse_copies("a USDT probe copies only the memory that its arguments point to");
       (copy.is_string && copy.address.plus == 0 ? wanted.strings : wanted.blocks) |= 1U << copy.address.index;
     }
+    options.captures.stacks.at_usdt |= request.wants_stack();
     arguments_read_ |= request.demands.arguments;
     options.captures.usdt.requests.push_back(std::move(wanted));
   }

@@ -208,7 +208,7 @@ void Attacher::follow(Candidate& candidate, bool has_agent) {
   collect::Collector::Newcomer newcomer{
       static_cast<uint32_t>(candidate.pid), kernel_ != nullptr ? kernel_->new_task() : 0,
       attach::proc_text(candidate.pid, "cmdline").substr(0, CAPTURE_MAX_SIZE)};
-  if (!has_agent && options_.detail.stacks) {
+  if (!has_agent && options_.unwinds()) {
     const std::scoped_lock lock(control_.mutex);
     newcomer.image = control_.images.size();
     control_.images.emplace_back();
@@ -217,7 +217,9 @@ void Attacher::follow(Candidate& candidate, bool has_agent) {
                              module.path + '\0' + build_id);
   }
   collector_->add_process(newcomer);
-  if (kernel_ != nullptr) kernel_->follow_running(process.descriptor(), newcomer.task);
+  if (kernel_ == nullptr) return;
+  kernel_->follow_running(process.descriptor(), newcomer.task);
+  for (const pid_t tid : attach::threads_of(candidate.pid)) kernel_->sample(tid);
 }
 
 void Attacher::add_notes(Notes& notes) const {

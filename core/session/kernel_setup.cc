@@ -12,6 +12,8 @@ namespace stratrace::session {
 KernelSetup::KernelSetup(const Options& options, Control& control, const Launcher* launcher) {
   Notes& notes = control.goals.notes;
   const bool insisted = options.syscall_layer && options.syscall_source == SyscallSource::kernel;
+  const probes::StacksWanted& stacks = options.captures.stacks;
+  const bool samples = !stacks.sample_intervals.empty();
   const kernel::KernelSource::Wanted wanted{
       .syscalls = options.syscall_layer && options.syscall_source != SyscallSource::in_process,
       .waits = options.kernel_layer,
@@ -19,12 +21,17 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
       .usdt = !options.captures.usdt.requests.empty(),
       .often_drained = options.kernel_depth != 0,
       .running_threads = launcher == nullptr,
-      .processors = options.captures.context.cpu || options.captures.context.cpu_time};
+      .processors = options.captures.context.cpu || options.captures.context.cpu_time,
+      .sample_intervals = stacks.sample_intervals,
+      .sample_stacks = stacks.at_samples,
+      .mark_stacks = stacks.at_marks,
+      .usdt_stacks = stacks.at_usdt};
   try {
-    if (wanted.syscalls || wanted.waits || wanted.uprobes || wanted.usdt || wanted.processors)
+    if (wanted.syscalls || wanted.waits || wanted.uprobes || wanted.usdt || wanted.processors || samples)
       load_programs(wanted, control, launcher);
   } catch (const Error& error) {
     programs_.reset();
+    if (samples) throw Error(fmt::format("profile probes cannot fire: {}", error.what()));
     const char* what = !insisted      ? "the kernel layer"
                        : wanted.waits ? "system calls and the kernel layer"
                                       : "system calls";
@@ -68,6 +75,7 @@ void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Cont
   const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;
   programs_.emplace(cookie, settings.syscall_rules, wanted);
   if (launcher != nullptr) programs_->follow(launcher->pidfd());
+  if (launcher != nullptr) programs_->sample(launcher->pid());
   settings.kernel_cookie = cookie;
   control.kernel_pressure = programs_->pressure_descriptor();
   control.uprobes.use(*programs_);

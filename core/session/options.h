@@ -44,6 +44,8 @@ struct Options {
   // Tracing ends when the first process exits or the tracer is signalled, and the tracer stays for nothing
   // more.
   bool like_dtrace = false;
+
+  [[nodiscard]] bool unwinds() const { return detail.stacks || captures.stacks.any; }
 };
 
 }  // namespace stratrace::session

@@ -129,7 +129,10 @@ class Run {
     const std::vector<wire::CopyList> lists = probes::copy_lists(options_.captures.native);
     std::ranges::copy(lists, settings.copy_lists);
     settings.copies_at_returns = std::ranges::any_of(lists, &wire::CopyList::at_return);
-    settings.copy_stacks = options_.detail.stacks;
+    settings.usdt_stacks = options_.captures.stacks.at_usdt;
+    settings.copy_stacks = options_.unwinds();
+    for (const uint32_t number : options_.captures.stacks.syscalls)
+      settings.syscall_rules[number].copy_stack = 1;
     settings.attached = attacher_ != nullptr;
     settings.drop_when_full = options_.drop_when_full.value_or(settings.attached);
     kernel_.emplace(options_, control_, launcher_.get());
@@ -276,6 +279,7 @@ std::string encode_script_globs(const Options& options) {
       globs += sign + glob + '\0';
     }
   }
+  for (const std::string& glob : options.captures.stacks.script_globs) globs += '^' + glob + '\0';
   if (globs.size() >= sizeof(wire::Settings::script_globs)) {
     throw Error(fmt::format("the --script and --skip globs may take {} bytes in all",
                             sizeof(wire::Settings::script_globs) - 1),

@@ -131,6 +131,7 @@ class EventSink {
   virtual ~EventSink() = default;
   virtual void begin(const Plan& /*plan*/) {}
   virtual void module(const Module& /*module*/) {}
+  virtual void kernel_function(const Function& /*function*/) {}
   virtual void forked(uint32_t /*parent_pid*/, uint32_t /*child_pid*/) {}
   virtual void interpreter_lock(uint32_t /*pid*/, const InterpreterLock& /*lock*/) {}
   virtual void event(const Event& event) = 0;

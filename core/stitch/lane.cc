@@ -95,10 +95,10 @@ void Lane::agree_on_scripts(const Moment& now, std::span<const Function* const> 
 }
 
 void Lane::enter_machine(const Moment& now, const Function& function, StackPosition position,
-                         std::span<const uint64_t> arguments, std::string_view captures,
+                         const std::span<const uint64_t>& arguments, std::string_view captures,
                          const Origin* origin) {
   Event entry = event(EventType::entry, now);
-  entry.arguments = arguments;
+  entry.arguments = {arguments.data(), arguments.size()};
   entry.captures = captures;
   entry.origin = origin;
   push(now, function, position, entry);

@@ -80,7 +80,7 @@ class Lane {
   void end_span(const Moment& now, uint64_t number, End end);
 
   void enter_machine(const Moment& now, const Function& function, StackPosition position,
-                     std::span<const uint64_t> arguments, std::string_view captures = {},
+                     const std::span<const uint64_t>& arguments, std::string_view captures = {},
                      const Origin* origin = nullptr);
   // Whether a return from this slot would end the frame on top.
   [[nodiscard]] bool is_on_top(uint32_t slot_tag) const;

@@ -17,6 +17,7 @@ void Stitcher::take_mark(Thread& thread, const recording::Record& record, const 
     case Mark::script_start: return sink_.event(thread.lane->event(EventType::script_start, now));
     case Mark::processor:
     case Mark::identity:
+    case Mark::sample:
     case Mark::memory: return;  // For the sinks that take records.
     case Mark::task: thread.task = record.bytes; return;
     case Mark::agent_left: return close_process(thread.pid, now.time);

@@ -42,7 +42,9 @@ void Stitcher::take_global(const Record& record) {
   if (keep_ == Keep::definitions) keep_definition(record);
   switch (record.kind) {
     case Kind::native_name: return functions_.define_native(record);
-    case Kind::kernel_name: return functions_.define_kernel(record);
+    case Kind::kernel_name:
+      functions_.define_kernel(record);
+      return sink_.kernel_function(functions_.kernel(record.id));
     case Kind::module:
       return sink_.module({record.word(0), record.word(1), record.word(2), record.word(3),
                            static_cast<wire::ModuleRole>(record.word(4)),

@@ -51,6 +51,11 @@ struct capture_span {
   __u64 size;
 };
 
+/* glibc keeps a thread's control block just above its stack, and other mappings may follow with no gap. */
+static inline __u64 stack_limit(__u64 stack_pointer, __u64 thread_pointer) {
+  return thread_pointer > stack_pointer ? thread_pointer : ~0ULL;
+}
+
 /* Where a capture lies, given its argument and the next one. `read` must leave zeros where it fails. */
 static inline __attribute__((always_inline)) struct capture_span locate_capture(
     struct capture_rule rule, __u64 argument, __u64 next, __u64 result, void (*read)(void*, __u32, __u64)) {

@@ -114,6 +114,7 @@ enum class Hook : uint8_t {
                        // stay put.
   after_cancellable,   // At its `ret`.
   copy,                // argument: a bit for each of the copy lists that applies to this function.
+  stack,               // Copy the stack, for the entry that follows.
   usdt = 0x80,         // argument: how far before the trampoline's return address its usdt_site lies.
 };
 
@@ -126,6 +127,7 @@ struct Settings {
   bool inline_syscalls;
   bool script_lines;  // Say where the script is at each system call.
   bool copy_stacks;
+  bool usdt_stacks;     // At each USDT probe.
   bool attached;        // The tree was running already, so the agent takes its hooks out when tracing ends.
   bool drop_when_full;  // Rather than wait for the tracer.
   bool copies_at_returns;
@@ -133,7 +135,8 @@ struct Settings {
   CopyList copy_lists[kMaxCopyLists];
   RubyOptions ruby;
   char library_path[1024];
-  // NUL-terminated globs, each led by '+' (trace) or '-' (skip); an empty string ends the list.
+  // NUL-terminated globs, each led by '+' (trace), '-' (skip) or '^' (copy the stack); an empty string ends
+  // the list.
   char script_globs[4096];
   syscall_rule syscall_rules[SYSCALL_RULE_COUNT];
 };

@@ -29,6 +29,8 @@ enum kernel_event_type {
   KERNEL_REGISTERS,    /* words: see StackChange::registers */
   KERNEL_STACK_PAGE,   /* words: address. One capture: the page */
   KERNEL_FOUND_THREAD, /* As KERNEL_FORK, for a thread that was running already */
+  KERNEL_INTERRUPTED,  /* As KERNEL_REGISTERS, for the wait, signal or sample that follows */
+  KERNEL_SAMPLE,       /* words: see Mark::sample. One capture: the kernel's stack */
   KERNEL_PROCESSOR,    /* words: see Mark::processor */
   /* number: the probe's id. words: how many arguments, the mask of unreadable ones. One capture: room for 13
    * words, and then the strings' captures */

@@ -80,8 +80,11 @@ enum class StackChange : uint8_t {
   suspended,     // swapcontext. words: the stack pointer at which this lane will resume.
   context_made,  // makecontext. words: start and end of its stack.
   signal_stack,  // sigaltstack. words: start and end.
-  registers,  // A copy of the stack follows, for the next system call. words: machine::kUnwindingRegisters.
-  copied,     // words: address. bytes: that part of the stack.
+  registers,     // A copy of the stack follows, for the next entry or point. words:
+                 // machine::kUnwindingRegisters.
+  copied,        // words: address. bytes: that part of the stack.
+  interrupted,   // As `registers`, for the next of the kernel's marks.
+  stub,  // words: the address that a new return stub is returned to; the return address that it stands for.
 };
 
 enum class Mark : uint8_t {
@@ -117,6 +120,9 @@ enum class Mark : uint8_t {
   // For the native entry or return that follows. words: its return slot, plus 1 for a return; the address; 1
   // if what follows the bytes is unreadable; how many copies came before for that event. bytes: the memory.
   memory,
+  // words: the interval; the program counter if it is the kernel's, else 0; the same for the user's. bytes: a
+  // 32-bit id for each kernel function on the stack, innermost first.
+  sample,
 };
 
 enum class Loss : uint8_t {

@@ -42,5 +42,6 @@ struct task_struct {
   struct task_struct* group_leader;
   struct pid* thread_pid;
   struct signal_struct* signal;
+  struct thread_struct thread;
 };
 #pragma clang attribute pop

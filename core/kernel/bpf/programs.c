@@ -3,6 +3,7 @@
 // The kernel programs. They report on the tasks that have a `traced_task`, and look at no other. The tracer
 // gives one to the process it launches; children inherit.
 #include "lifecycle.h"
+#include "samples.h"
 #include "syscalls.h"
 #include "uprobe.h"
 #include "usdt.h"

@@ -4,8 +4,9 @@
 #pragma once
 
 #include "lifecycle.h"
+#include "stacks.h"
 
-enum { SHORT_ROOM = 252, PAGE_SIZE = 4096 };
+enum { SHORT_ROOM = 252 };
 
 const volatile struct syscall_rule rules[SYSCALL_RULE_COUNT];
 const volatile __u8 any_stacks;
@@ -103,22 +104,6 @@ static __always_inline int send_syscall(struct traced_task* state, struct bare_e
          SENT;
 }
 
-// The tracer unwinds the copy. Pages past the stack's end, or never touched, fail to read.
-static __always_inline void send_stack(struct traced_task* state, const struct kernel_event* head,
-                                       const struct pt_regs* regs) {
-  struct bare_event event = {*head};
-  event.head.type = KERNEL_REGISTERS;
-  read_unwinding_registers(regs, event.words);
-  send(state, &event, STACK_REGISTER_COUNT);
-  event.head.type = KERNEL_STACK_PAGE;
-  event.head.lost = 0;
-  for (__u64 page = 0; page < STACK_COPY_PAGES; ++page) {
-    event.words[0] = (regs->sp & -PAGE_SIZE) + page * PAGE_SIZE;
-    if (bpf_probe_read_user(&event.words[1], 1, (void*)event.words[0]) != 0) continue;
-    send_with_memory(state, &event, 1, event.words[0], PAGE_SIZE);
-  }
-}
-
 SEC("tp_btf/sys_enter")
 int on_syscall_entry(__u64* context) {
   struct task_struct* task = bpf_get_current_task_btf();
@@ -144,10 +129,7 @@ int on_syscall_entry(__u64* context) {
   }
 
   const volatile struct syscall_rule* rule = rule_for(state->number);
-  if (any_stacks && rule && rule->copy_stack) {
-    send_stack(state, &event.head, regs);
-    event.head.lost = state->lost;
-  }
+  if (any_stacks && rule && rule->copy_stack) send_stack(state, &event.head, KERNEL_REGISTERS);
   // The 32-bit interface has its arguments elsewhere, so none are reported.
   const __u32 arguments = rule ? rule->argument_count : state->number < SYSCALL_32_BIT ? 6 : 0;
   read_syscall_words(regs, event.words);

@@ -3,23 +3,12 @@
 // What happens to a thread besides its calls: leaving the CPU, major page faults and signals.
 #pragma once
 
-#include "events.h"
+#include "stacks.h"
 
-enum { STACK_ROOM = 24 * sizeof(__u64), SIGKILL = 9 };
+enum { SLEEPING_FRAMES = 24, SIGKILL = 9 };
 
 const volatile __u8 reports_waits;
 const volatile __u8 reports_processors;
-
-static __always_inline int send_asleep(void* context, struct traced_task* state,
-                                       const struct bare_event* event) {
-  struct bare_event* out = reserve(event, 0, 1, STACK_ROOM);
-  if (!out) return 0;
-  struct capture_header* area = area_of(out, 0, STACK_ROOM);
-  const long size = bpf_get_stack(context, area + 1, STACK_ROOM, 0);
-  *area = (struct capture_header){0, size >= 0, size >= 0 ? size : 0};
-  submit(state, out);
-  return 1;
-}
 
 static __always_inline void leave_cpu(void* context, struct task_struct* task, int preempted) {
   struct traced_task* state = traced(task);
@@ -34,9 +23,13 @@ static __always_inline void leave_cpu(void* context, struct task_struct* task, i
   // The agent's waits are no reason to ask it to wait.
   if (type == KERNEL_WAITING_FOR_TRACER) {
     state->waiting = send(state, &event, 0);
+  } else if (has_room()) {
+    if (mark_stacks) send_stack(state, &event.head, KERNEL_INTERRUPTED);
+    state->waiting = type == KERNEL_ASLEEP
+                         ? send_with_kernel_stack(context, state, &event, 0, SLEEPING_FRAMES)
+                         : send(state, &event, 0);
   } else {
-    state->waiting =
-        has_room() && (type == KERNEL_ASLEEP ? send_asleep(context, state, &event) : send(state, &event, 0));
+    state->waiting = 0;
   }
   if (!state->waiting) ++state->lost;
 }
@@ -74,7 +67,10 @@ int on_switch(__u64* context) {
 
 static __always_inline void send_point(struct traced_task* state, struct bare_event* event, int type,
                                        __u32 word_count) {
-  if (stamp(state, &event->head, type) && !(has_room() && send(state, event, word_count))) ++state->lost;
+  if (!stamp(state, &event->head, type)) return;
+  const int room = has_room();
+  if (room && mark_stacks) send_stack(state, &event->head, KERNEL_INTERRUPTED);
+  if (!room || !send(state, event, word_count)) ++state->lost;
 }
 
 // <linux/bpf_perf_event.h> has this too, but with a pt_regs of its own.
