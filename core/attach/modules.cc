@@ -40,6 +40,7 @@ File open_regular(const std::string& path) {
 
 uint64_t find_loader_state(const Process& process) {
   std::map<uint64_t, uint64_t> values = auxiliary_vector(process.pid());
+  if (values.size() <= 1) return 0;  // It is in the middle of an exec.
   std::map<uint32_t, uint64_t> segments;
   for (size_t i = 0; i < std::min(values[AT_PHNUM], kMaxEntries); ++i) {
     if (const auto header = process.read<Elf64_Phdr>(values[AT_PHDR] + i * sizeof(Elf64_Phdr)))

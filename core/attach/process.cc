@@ -130,6 +130,11 @@ Process::Process(pid_t pid)
     throw Refusal(unsuitable, "it runs with a hardware shadow stack, which probes would trip");
 }
 
+bool Process::has_same_image() const {
+  char byte = 0;
+  return pread(memory_.descriptor(), &byte, 1, 0) != 0;  // Otherwise it fails, since nothing is mapped there.
+}
+
 bool Process::read(uint64_t address, std::span<char> bytes) const {
   return pread(memory_.descriptor(), bytes.data(), bytes.size(), static_cast<off_t>(address)) ==
          std::ssize(bytes);

@@ -50,6 +50,9 @@ class Process {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
 
+  // An exec ends the memory that this reads and writes, as an exit does.
+  [[nodiscard]] bool has_same_image() const;
+
   // These two can reach read-only memory.
   bool read(uint64_t address, std::span<char> bytes) const;
   [[nodiscard]] bool write(uint64_t address, std::string_view bytes) const;

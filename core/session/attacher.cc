@@ -145,7 +145,7 @@ bool Attacher::try_attach(Candidate& candidate) {
     return false;
   }
   try {
-    if (!candidate.attachment) {
+    if (!candidate.attachment || !candidate.attachment->has_same_image()) {
       candidate.first_try = Clock::now();
       candidate.attachment.emplace(candidate.pid, control_,
                                    Attachment::Hooks{[&] { follow(candidate, true); }, hooks_.listen_at});
@@ -154,12 +154,17 @@ bool Attacher::try_attach(Candidate& candidate) {
   } catch (const attach::BadMoment& moment) {
     put_off(candidate, moment);
     return false;
-  } catch (const Refusal& refusal) {
-    do_without_agent(candidate, refusal);
   } catch (const std::exception& error) {
-    const bool gone = attach::regions_of(candidate.pid).empty();
-    do_without_agent(candidate, gone ? Refusal(Refusal::Cause::gone, "it has exited")
-                                     : Refusal(Refusal::Cause::unsuitable, error.what()));
+    const auto* refusal = dynamic_cast<const Refusal*>(&error);
+    if (attach::regions_of(candidate.pid).empty() && refusal == nullptr) {
+      do_without_agent(candidate, Refusal(Refusal::Cause::gone, "it has exited"));
+    } else if (candidate.attachment && !candidate.attachment->has_same_image()) {
+      candidate.attachment.reset();
+      return false;
+    } else {
+      do_without_agent(candidate,
+                       refusal != nullptr ? *refusal : Refusal(Refusal::Cause::unsuitable, error.what()));
+    }
   }
   return true;
 }
@@ -224,6 +229,7 @@ void Attacher::follow(Candidate& candidate, bool has_agent) {
 
 void Attacher::add_notes(Notes& notes) const {
   const std::scoped_lock lock(mutex_);
+  if (failure_) return notes.clear();  // They would only bury the error.
   for (const auto& [pid, doing] : waiting_)
     notes.add(fmt::format("not seen inside process {}: it was never safe to attach, because {}", pid, doing));
 }

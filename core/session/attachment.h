@@ -26,6 +26,8 @@ class Attachment {
 
   // Takes the next step, and returns whether that was the last. Throws a BadMoment, or Error.
   bool step();
+  // If not, it needs a new Attachment, whatever step() made of that.
+  [[nodiscard]] bool has_same_image() const { return process_.has_same_image(); }
   [[nodiscard]] std::string describe(const attach::BadMoment& moment) const;
 
   // Has the agent take its hooks out, if it has yet to notice that its tracer has gone.

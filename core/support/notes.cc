@@ -28,6 +28,11 @@ void Notes::add(const std::string& pattern, const std::string& subject) {
   }
 }
 
+void Notes::clear() {
+  const std::scoped_lock lock(mutex_);
+  notes_.clear();
+}
+
 std::vector<std::string> Notes::lines() const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> lines;

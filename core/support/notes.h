@@ -14,6 +14,8 @@ class Notes {
   // Notes with the same `pattern` become one line, with their subjects listed in place of its `{}`.
   void add(const std::string& pattern, const std::string& subject);
 
+  void clear();
+
   [[nodiscard]] std::vector<std::string> lines() const;
 
  private:

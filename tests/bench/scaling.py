@@ -25,7 +25,8 @@ def uses(stratrace: str, page: str) -> Iterator[tuple[str, Command]]:
         "show --slower-than 1ms": ["show", "--slower-than", "1ms", trace],
         "report": ["report", trace],
         "report --function": ["report", "--function", "*::output", trace],
-        **{f"export, {kind}": ["export", "--format", kind, trace] for kind in ("jsonl", "html", "perfetto", "pprof", "folded")},
+        **{f"export, {kind}": ["export", "--format", kind, trace]
+           for kind in ("jsonl", "html", "perfetto", "pprof", "folded")},
     }.items():
         yield name, [stratrace, *arguments]
 

@@ -12,7 +12,7 @@ import pytest
 from attaching import SERVICES, Service, Tracer, outline, status, traces_left
 from harness import PERL, PYTHON, RUBY, read_line, wait_until
 
-PRELUDE = """#define _GNU_SOURCE
+PRELUDE = """#define _GNU_SOURCE 1
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
@@ -263,6 +263,57 @@ def test_a_program_that_the_service_starts_is_left_too(user):
         assert tracer.detach().calls("perl:main::marker")[-1].is_under("perl:main::serve", "perl:main::handle")
         assert traces_left(service.pid) == []
     assert service.finish() == "handled 3\n"
+
+
+@pytest.mark.parametrize("language", SERVICES)
+def test_a_program_that_is_only_just_starting(user, language):
+    command, name, prefix, text = SERVICES[language]
+    for delay in 0, 0.01, 0.02, 0.03:
+        process = user.start("sh", "-c", f'sleep {delay}; exec "$@"', "sh", command[0], user.write(name, text))
+        tracer = Tracer(user, "-p", process.pid)
+        assert process.communicate("\n", timeout=60)[0].endswith("handled 1\n") and tracer.process.wait(60) == 0
+        assert user.read().only(f"{language}:{prefix}marker").is_under(f"{language}:{prefix}serve")
+
+
+def test_an_exception_and_a_cancellation_pass_through_inferred_frames(user):
+    service = Service(user, user.compile("service.cc", PRELUDE + """
+static int compare(const void*, const void*) { throw next_line(); }
+static void* nap(void*) { struct Guard { ~Guard() { puts("cleaned"); } } guard; return (void*)(long)sleep(100); }
+int main() {
+  pthread_t thread;
+  pthread_create(&thread, 0, nap, 0);
+  int numbers[] = {1, 2};
+  auto* volatile sort = qsort;
+  try { sort(numbers, 2, sizeof(int), compare); } catch (int) { puts("caught"); }
+  pthread_cancel(thread), pthread_join(thread, 0);
+}""", "-w"))
+    service.wait_until_all_asleep()
+    tracer = Tracer(user, "-p", service.pid)
+    assert service.finish() == "caught\ncleaned\n" and tracer.process.wait(60) == 0
+    ends = {frame.name: frame.end["end"] for frame in user.read().frames if frame.entry.get("inferred")}
+    assert (ends["qsort_r"], ends["sleep"], ends["read"]) == ("unwound", "unwound", "returned")
+
+
+def test_a_signal_handler_that_is_running_returns_to_patched_code(user):
+    service = c_service(user, """
+static void on_alarm(int number) { next_line(); }
+static void* idle(void* unused) { for (;;) pause(); }
+int main(void) {
+  sigset_t alarms; sigemptyset(&alarms); sigaddset(&alarms, SIGALRM);
+  sigprocmask(SIG_BLOCK, &alarms, 0); pthread_create(&(pthread_t){0}, 0, idle, 0);
+  signal(SIGALRM, on_alarm); raise(SIGALRM); sigemptyset(&alarms);
+  printf("%d", sigsuspend(&alarms) == -1 && errno == EINTR);
+}""")
+    tracer = Tracer(user, "-p", service.pid)
+    assert service.finish() == "1" and tracer.process.wait(60) == 0
+    assert next(frame for frame in user.read().frames if frame.name == "sigsuspend").end["value"] == -1
+
+
+def test_root_attaches_to_a_service_that_has_changed_its_user(root):
+    service = Service(root, PYTHON, "-c", "import os; os.setgid(65534); os.setuid(65534)" + SERVICES["python"][3])
+    tracer = Tracer(root, "-p", service.pid)
+    service.work()
+    assert tracer.detach().calls("python:marker") and traces_left(service.pid) == []
 
 
 def test_a_container_is_reached_from_the_host(root):

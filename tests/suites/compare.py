@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MODES: dict[str, list[str] | None] = {"untraced": None, "default": [], "everything": ["--native", "*:*"]}
-USERS = {"root": [], "nobody": ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]}
+USERS: dict[str, list[str]] = {"root": [], "nobody": ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]}
 # Some of the tests try to reach other hosts. This leaves them only loopback.
 ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 TIME_LIMIT = 3600
