@@ -5,6 +5,7 @@
 #include "usdt/region.h"
 #include "usdt/spans.h"
 
+#include <bit>
 #include <memory>
 
 #include <ruby.h>
@@ -58,12 +59,40 @@ void raise_if(const usdt::Failure& failure) {
 }
 
 // The arguments are checked even when no one listens, so that tracing never makes a program fail.
-VALUE fire(int count, VALUE* values, VALUE self) {
+[[gnu::always_inline]] inline VALUE fire_as(int wanted, unsigned strings, int count, VALUE* values,
+                                            VALUE self) {
   const usdt::Probe& probe = probe_of(self);
-  bool idle = count == static_cast<int>(probe.argument_count) && !probe.enabled();
-  for (int i = 0; idle && i < count; ++i)
-    idle = probe.is_string(i) ? RB_TYPE_P(values[i], T_STRING) : RB_FIXNUM_P(values[i]);
-  return idle ? Qnil : fire_slowly(count, values, probe);
+  bool idle = count == wanted && !probe.enabled();
+#pragma GCC unroll 4
+  for (int i = 0; i < wanted; ++i)
+    idle = idle && ((strings >> i & 1) != 0 ? RB_TYPE_P(values[i], T_STRING) : RB_FIXNUM_P(values[i]));
+  if (idle) [[likely]]
+    return Qnil;
+  return fire_slowly(count, values, probe);
+}
+
+VALUE fire(int count, VALUE* values, VALUE self) {
+  return fire_as(static_cast<int>(probe_of(self).argument_count), probe_of(self).strings, count, values,
+                 self);
+}
+
+// Calling any C method costs Ruby nearly as much as an empty method of its own, so a probe of up to four
+// arguments gets a `fire` that was compiled for its types. `Shape` is a 1 followed by a bit for each.
+template <unsigned Shape>
+VALUE fire_shaped(int count, VALUE* values, VALUE self) {
+  return fire_as(std::bit_width(Shape) - 1, Shape, count, values, self);
+}
+
+template <unsigned... Shapes>
+void specialise(VALUE object, std::integer_sequence<unsigned, Shapes...> /*unused*/) {
+  constexpr VALUE (*kFunctions[])(int, VALUE*, VALUE) = {fire_shaped<Shapes + 1>...};
+  const unsigned shape = 1U << probe_of(object).argument_count | probe_of(object).strings;
+  if (shape > std::size(kFunctions)) return;
+  // The module's name is what keeps the method out of traces.
+  const VALUE module = rb_define_module_under(probe_class, (ShortText<16>() << "Shape" << shape).c_str());
+  if (rb_method_boundp(module, rb_intern("fire"), 0) == 0)
+    rb_define_method(module, "fire", kFunctions[shape - 1], -1);
+  rb_extend_object(object, module);
 }
 
 VALUE is_enabled(VALUE self) { return probe_of(self).enabled() ? Qtrue : Qfalse; }
@@ -83,8 +112,10 @@ VALUE load_provider(int count, VALUE* words, VALUE /*self*/) {
   }));
   const VALUE probes = rb_ary_new();
   for (const usdt::Probe& probe : *loaded) {
-    rb_ary_push(probes, rb_obj_freeze(rb_data_typed_object_wrap(probe_class, const_cast<usdt::Probe*>(&probe),
-                                                                &kProbeType)));
+    const VALUE object =
+        rb_data_typed_object_wrap(probe_class, const_cast<usdt::Probe*>(&probe), &kProbeType);
+    specialise(object, std::make_integer_sequence<unsigned, 31>());
+    rb_ary_push(probes, rb_obj_freeze(object));
   }
   return probes;
 }
