@@ -21,7 +21,9 @@ Error cannot_attach(pid_t pid, std::string_view why) {
   return Error(fmt::format("cannot attach to process {}: {}", pid, why));
 }
 
-bool wants_agent(const Options& options) { return options.script_layer || options.native_layer; }
+bool wants_agent(const Options& options) {
+  return options.script_layer || options.native_layer || !options.captures.usdt.requests.empty();
+}
 
 // Whether the kernel's view alone is a fair answer to what was asked.
 bool can_do_without_agent(const Options& options, const Refusal& refusal) {

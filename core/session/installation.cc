@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 fs::path prefix() {
   const fs::path above = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
   // Package installers make copies of the links in lib/stratrace/bin.
-  return above.native().ends_with("/lib/stratrace") ? above.parent_path().parent_path() : above;
+  return fs::exists(above / "agent.so") ? above.parent_path().parent_path() : above;
 }
 
 }  // namespace

@@ -13,10 +13,11 @@ LANGUAGES = ["perl", "python", "ruby"]
 def lay_out(build, stratrace, folder):
     """Copies the libraries from the build, as their packages would install them."""
     shutil.copytree(build / "packages", folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("bin", "__pycache__"))
-    for language, home in {"perl": "auto/Devel/Stratrace", "python": "stratrace", "ruby": "stratrace"}.items():
-        (folder / language / home / "bin").symlink_to(stratrace.parent)
-    for language in "perl", "ruby":
-        shutil.copytree(ROOT / language / "lib", folder / language, dirs_exist_ok=True)
+    homes = {"perl": "auto/Devel/Stratrace", "python": "stratrace", "ruby": "stratrace"}
+    for built in folder.iterdir():
+        (built / homes[built.name] / "bin").symlink_to(stratrace.parent)
+        if built.name != "python":
+            shutil.copytree(ROOT / built.name / "lib", built, dirs_exist_ok=True)
 
 
 def command(libraries, language, program, *arguments):
@@ -41,7 +42,11 @@ class Bpftrace:
                                   script + ' interval:ms:20 /!@on/ { @on = 1; printf("attached\\n"); }')
         assert read_line(self.process.stdout) == "attached\n", self.process.stderr.read()
 
+    def lines(self, count):
+        return [read_line(self.process.stdout).strip() for _ in range(count)]
+
     def finish(self):
+        """The maps that it prints as it ends."""
         # It overlooks a signal that comes while it is busy.
         for _ in range(12):
             self.process.send_signal(signal.SIGINT)

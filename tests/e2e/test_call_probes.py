@@ -95,8 +95,8 @@ def test_a_forked_child_serves_one_listener_after_another(root, libraries, langu
     assert program.returncode == 0
 
 
-@pytest.mark.parametrize("language, probe, name", [("python", "python:function__entry", 1), ("ruby", "ruby:method__entry", 1),
-                                                   ("perl", "perl:sub__entry", 0)])
+@pytest.mark.parametrize("language, probe, name", [
+    ("python", "python:function__entry", 1), ("ruby", "ruby:method__entry", 1), ("perl", "perl:sub__entry", 0)])
 def test_gdb_stops_at_the_standard_names(root, libraries, language, probe, name):
     program = root.start(*command(libraries, language, PROGRAMS[language]))
     pid = int(read_line(program.stdout))

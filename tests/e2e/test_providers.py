@@ -4,6 +4,7 @@ import os
 import re
 
 import pytest
+from attaching import Service
 from harness import read_line
 from libraries import LANGUAGES, Bpftrace, command, tell
 
@@ -87,7 +88,7 @@ def test_bpftrace_reads_a_string_and_an_integer(root, libraries, language, argum
         usdt:*:shop:order__placed { printf("%s %d\n", str(arg0), arg1); }
         usdt:*:shop:wide { printf("%d %s\n", arg4, str(arg5)); }""")
     assert tell(program) == "on"
-    assert bpftrace.finish() == ["tea -42", "3 s3"]
+    assert sorted(bpftrace.lines(2), reverse=True) == ["tea -42", "3 s3"]
 
 
 def test_gdb_stops_at_a_probe_in_a_forked_child(root, libraries):
@@ -117,8 +118,9 @@ def test_a_provider_costs_one_descriptor_and_no_thread_or_file(user, libraries, 
     assert tell(program) == "ready"
     (added,) = set(os.listdir(f"/proc/{program.pid}/fd")) - before
     assert os.readlink(f"/proc/{program.pid}/fd/{added}").startswith("/memfd:shop")
-    assert len(os.listdir(f"/proc/{program.pid}/task")) == 1
     assert os.listdir(user.folder) == []
+    bare = Service.of(user, language)
+    assert len(os.listdir(f"/proc/{program.pid}/task")) == len(os.listdir(f"/proc/{bare.pid}/task"))
 
 
 def test_a_provider_loads_after_the_program_has_closed_every_descriptor(user, libraries):

@@ -8,7 +8,8 @@ each_language = pytest.mark.parametrize("language", LANGUAGES)
 # Each calls `outside` around two recordings, the second of which an exception leaves. Inside them it reaps its
 # children, of which the tracer must not be one.
 REGIONS = {
-    "perl": """sub outside {} sub inside { span step => sub { -e '/' }; print wait, "\\n" } $SIG{CHLD} = sub { print "child\\n" };
+    "perl": """sub outside {} sub inside { span step => sub { -e '/' }; print wait, "\\n" }
+               $SIG{CHLD} = sub { print "child\\n" };
                outside(); print scalar(record first => sub { inside(); 7 }), "\\n"; outside();
                eval { my $guard = record 'second', '--layers', 'script'; inside(); inside(); die }; outside()""",
     "python": """import signal
@@ -55,7 +56,8 @@ FAILING = {"perl": "for (@ARGV) { eval { record split(/,/), sub { print \"ran\\n
 
 @each_language
 def test_a_recording_that_cannot_be_made_raises(user, libraries, language):
-    lines = user.run(*command(libraries, language, FAILING[language], "/absent/x", "x,--bogus", "/dev/full")).stdout.splitlines()
+    run = user.run(*command(libraries, language, FAILING[language], "/absent/x", "x,--bogus", "/dev/full"))
+    lines = run.stdout.splitlines()
     assert "/absent/x" in lines[0] and "No such file" in lines[0]
     assert "--bogus" in lines[1]
     assert "No space left" in lines[-1]
