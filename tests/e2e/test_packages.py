@@ -25,9 +25,7 @@ def dist():
         subprocess.run([ROOT / "scripts/package", "-o", folder], check=True, capture_output=True)
         if cache := os.environ.get("CCACHE_DIR"):
             # The other user may not be able to reach it where it is.
-            subprocess.run(["cp", "-al", cache, f"{folder}/ccache"], capture_output=True)
-            if not Path(folder, "ccache").exists():
-                shutil.copytree(cache, f"{folder}/ccache")
+            subprocess.run(["cp", "-a", cache, f"{folder}/ccache"], capture_output=True)
         yield Path(folder)
 
 
