@@ -214,7 +214,15 @@ Response Conversation::order_reserve() {
 Response Conversation::order_install(uint64_t trampolines) {
   if (trampolines == 0) return give_up("there is no free address space near it");
   placement_.trampolines = trampolines;
+  placement_.with_landmarks = control_.settings.copy_stacks;
   patcher::Assembly assembly = plan_->patches->assemble(placement_);
+  for (std::span<const wire::Landmark> rest = assembly.landmarks; !rest.empty();) {
+    const auto part = rest.first(std::min(rest.size(), (wire::kMaxBytes - 1) / sizeof(wire::Landmark)));
+    rest = rest.subspan(part.size());
+    const uint64_t end = rest.empty() ? trampolines + assembly.trampolines.size() : rest.front().address;
+    control_.on_module({image_, 0, part.front().address, end, wire::id(wire::ModuleRole::trampolines)},
+                       std::string(1, '\0').append(bytes_in(part)));
+  }
   Response response = order(Order::install, {assembly.trampolines.size(), assembly.patches.size()});
   response.owned = File::in_memory("patches");
   response.owned.write(bytes_in(std::span<const wire::Patch>(assembly.patches)));

@@ -45,10 +45,13 @@ void Stitcher::take_global(const Record& record) {
     case Kind::kernel_name:
       functions_.define_kernel(record);
       return sink_.kernel_function(functions_.kernel(record.id));
-    case Kind::module:
+    case Kind::module: {
+      const size_t divide = std::min(record.bytes.find('\0'), record.bytes.size());
       return sink_.module({record.word(0), record.word(1), record.word(2), record.word(3),
                            static_cast<wire::ModuleRole>(record.word(4)),
-                           std::string(record.bytes.substr(0, record.bytes.find('\0')))});
+                           std::string(record.bytes.substr(0, divide)),
+                           std::string(record.bytes.substr(std::min(divide + 1, record.bytes.size())))});
+    }
     case Kind::note: notes_.emplace_back(record.bytes); return;
     case Kind::plan: {
       const std::vector<std::string_view> settings = split(record.bytes, '\0');

@@ -26,8 +26,10 @@ void interleave(const NativeStack& native, std::span<const ScriptFrame> scripts,
   const auto take_scripts_below = [&](uint64_t top) {
     for (; script != scripts.rend() && script->stack_pointer <= top; ++script) on_script(*script->function);
   };
+  uint64_t bottom = 0;
   for (const auto& [place, address, top] : native.frames) {
-    if (place->runs_scripts) take_scripts_below(top);
+    if (place->runs_scripts) take_scripts_below(place->runs_below ? bottom : top);
+    bottom = top;
     if (!place->own) on_native(place->text);
   }
   if (!native.whole) on_native(kUnfinished);

@@ -37,7 +37,13 @@ class Unwinder::AddressSpace {
       if (const auto stub = stubs.find(word); stub != stubs.end()) word = stub->second;
       return true;
     };
-    const elf::StackWalker::Walk walk = walker_.walk(origin.registers, read_word);
+    std::vector<uint64_t> registers = origin.registers;
+    if (const wire::Landmark* landmark = registers.size() > 1 ? landmark_at(registers[0]) : nullptr) {
+      registers[0] = landmark->original;
+      registers[1] += landmark->pushed;
+      interrupted = true;
+    }
+    const elf::StackWalker::Walk walk = walker_.walk(registers, read_word);
     NativeStack stack{{}, walk.whole};
     stack.frames.reserve(walk.frames.size());
     for (const auto& [address, top] : walk.frames) {
@@ -55,10 +61,8 @@ class Unwinder::AddressSpace {
     Place& place = entry->second;
     if (!added) return place;
     const uint64_t inside = address - (past ? 1 : 0);
-    const auto module = std::find_if(modules_.begin(), modules_.end(), [&](const Module& candidate) {
-      return inside >= candidate.start && inside < candidate.end;
-    });
-    if (module == modules_.end()) return place = {fmt::format("{:#x}", address)};
+    const Module* module = module_at(inside);
+    if (module == nullptr || module->path.empty()) return place = {fmt::format("{:#x}", address)};
     const auto [name, offset] = walker_.place_of(inside);
     place.module = printable(base_name(module->path));
     place.function = !name.empty() ? printable(elf::demangled(name))
@@ -73,11 +77,28 @@ class Unwinder::AddressSpace {
     place.runs_scripts =
         module->role == ModuleRole::adapter ||
         std::count(std::begin(elf::kRunLoops), std::end(elf::kRunLoops), name.substr(0, name.find('.'))) != 0;
+    place.runs_below = name.starts_with("rb_vm_exec");
     place.is_start = name.starts_with("__libc_start_main");
     return place;
   }
 
  private:
+  [[nodiscard]] const Module* module_at(uint64_t address) const {
+    const auto found = std::ranges::find_if(
+        modules_, [&](const Module& it) { return address >= it.start && address < it.end; });
+    return found != modules_.end() ? &*found : nullptr;
+  }
+
+  // Trampolines have no unwinding rules, but those of the code that they stand for will do.
+  [[nodiscard]] const wire::Landmark* landmark_at(uint64_t address) const {
+    const Module* module = module_at(address);
+    if (module == nullptr || module->role != ModuleRole::trampolines) return nullptr;
+    const std::span landmarks(reinterpret_cast<const wire::Landmark*>(module->details.data()),
+                              module->details.size() / sizeof(wire::Landmark));
+    const auto next = std::ranges::upper_bound(landmarks, address, {}, &wire::Landmark::address);
+    return next != landmarks.begin() ? &*(next - 1) : nullptr;
+  }
+
   // The unwinding rules still say where a stripped module's functions begin.
   uint64_t function_start(const Module& module, uint64_t address) {
     const auto [entry, added] = functions_.try_emplace(module.start);
@@ -107,9 +128,11 @@ class Unwinder::AddressSpace {
   static std::vector<elf::StackWalker::Module> for_walker(const std::vector<Module>& modules) {
     std::vector<elf::StackWalker::Module> all;
     all.reserve(modules.size());
-    for (const Module& module : modules)
+    for (const Module& module : modules) {
+      if (module.role == ModuleRole::trampolines) continue;
       all.push_back({module.path, module.load_bias,
                      module.role == ModuleRole::vdso ? elf::copy_of_own_vdso() : File()});
+    }
     return all;
   }
 

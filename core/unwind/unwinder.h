@@ -19,6 +19,9 @@ struct Place {
   bool own = false;      // The agent's or an adapter's.
   bool runs_scripts =
       false;  // Script functions that were entered below its frame's top run in it, or further in.
+  // Those are reported from deep inside its callees, and never by its caller. Its top would claim some that
+  // an outer loop entered, so its bottom is what counts.
+  bool runs_below = false;
   bool is_start = false;
 };
 

@@ -136,7 +136,15 @@ enum class Loss : uint8_t {
   ring_overrun,  // The ends of some open frames may be among those lost.
 };
 
-enum class ModuleRole : uint8_t { library, vdso, agent, adapter };
+// A module of trampolines has no path, and Landmarks in place of a build id.
+enum class ModuleRole : uint8_t { library, vdso, agent, adapter, trampolines };
+
+// From `address` on, a thread in the trampolines is as it would be at `original`, with more on its stack.
+struct Landmark {
+  uint64_t address;
+  uint64_t original;
+  uint64_t pushed;
+};
 
 enum class Unseen : uint8_t {
   static_program,

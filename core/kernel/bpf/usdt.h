@@ -3,7 +3,7 @@
 // For a USDT probe that has no room for a jump. The agent's usdt.cc does the same for those that have.
 #pragma once
 
-#include "events.h"
+#include "stacks.h"
 #include "wire/usdt.h"
 
 // By the uprobe's cookie.
@@ -99,6 +99,7 @@ int on_usdt(struct pt_regs* regs) {
     return 0;
   }
   hit->event.head = head;
+  if (usdt_stacks) send_stack(state, &hit->event.head, KERNEL_REGISTERS);
   hit->area = (struct capture_header){0, 1, USDT_WORDS_SIZE};
   __u64 unreadable = 0;
   for (__u32 i = 0; i < USDT_MAX_ARGUMENTS && i < site->argument_count; ++i) {

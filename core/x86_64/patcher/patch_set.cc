@@ -48,7 +48,7 @@ class Assembler {
     }
     std::sort(patches_.begin(), patches_.end(),
               [](const auto& a, const auto& b) { return a.address < b.address; });
-    return {std::move(patches_), std::move(code_)};
+    return {std::move(patches_), std::move(code_), std::move(landmarks_)};
   }
 
  private:
@@ -59,11 +59,21 @@ class Assembler {
     patch(window.relay.value_or(window.start()), 0xe9, kJumpSize, trampoline);
     for (const Instruction& in : window.instructions) emit_instruction(in);
     const Instruction& last = window.instructions.back();
-    if (!last.is_call()) branch({0xe9}, loaded(last.end()));
+    if (last.is_call()) return;
+    landmark(last.end());
+    branch({0xe9}, loaded(last.end()));
   }
+
+  void landmark(uint64_t original, uint64_t pushed = 0) {
+    standing_for_ = original;
+    if (placement_.with_landmarks)
+      landmarks_.push_back({placement_.trampolines + offset(), loaded(original), pushed});
+  }
+  void pushed(uint64_t bytes) { landmark(standing_for_, bytes); }
 
   void emit_instruction(const Instruction& in) {
     PatchSet::Label label{offset(), offset(), 0};
+    landmark(in.address);
     bool replaced = false;
     if (const auto actions = set_.actions_.find(in.address); actions != set_.actions_.end()) {
       for (const Action& action : actions->second) {
@@ -91,8 +101,11 @@ class Assembler {
   void emit_call(uint32_t header) {
     constexpr size_t kSize = 6 + 5 + 6;
     push_constant(placement_.trampolines + code_.size() + kSize);  // The body, which follows.
+    pushed(8);
     push_immediate(header);
+    pushed(16);
     through_gate({0xff, 0x25}, offsetof(wire::Gates, entry));
+    pushed(0);
   }
 
   // The site's description lies in the code, and is jumped over.
@@ -132,15 +145,22 @@ class Assembler {
 
   void call_agent(size_t gate, uint32_t request, const Instruction& in) {
     bytes({0x48, 0x8d, 0x64, 0x24, 0x80});  // lea -128(%rsp), %rsp: the red zone may be in use
+    pushed(128);
     push_constant(loaded(in.address) + 1);  // Unwinders look one byte before a return address.
+    pushed(136);
     push_immediate(request);
+    pushed(144);
     through_gate({0xff, 0x15}, gate);
     bytes({0x48, 0x8d, 0xa4, 0x24, 0x90, 0, 0, 0});  // lea 144(%rsp), %rsp
+    pushed(0);
   }
 
   void emit_moved(const Instruction& in) {
     // A call keeps its return address, for the sake of unwinders and of callees that read it.
-    if (in.is_call()) push_constant(loaded(in.end()));
+    if (in.is_call()) {
+      push_constant(loaded(in.end()));
+      pushed(8);
+    }
     const uint8_t short_opcode = in.size >= 2 ? in.bytes[in.size - 2] : 0;
     switch (in.flow) {
       case Flow::call:
@@ -216,6 +236,8 @@ class Assembler {
   std::string code_;
   std::vector<std::pair<size_t, uint64_t>> constants_;
   std::vector<wire::Patch> patches_;
+  std::vector<wire::Landmark> landmarks_;
+  uint64_t standing_for_ = 0;
 };
 
 PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchable, bool live)

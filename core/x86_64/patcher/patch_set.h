@@ -45,11 +45,13 @@ struct Placement {
   uint64_t trampolines = 0;
   wire::Gates gates{};
   std::vector<uint64_t> wrappers;
+  bool with_landmarks = false;
 };
 
 struct Assembly {
   std::vector<wire::Patch> patches;  // In order of address.
   std::string trampolines;
+  std::vector<wire::Landmark> landmarks;  // Likewise, if they were asked for.
 };
 
 class PatchSet {
