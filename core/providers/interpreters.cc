@@ -5,6 +5,7 @@
 #include "providers/dispatcher.h"
 #include "recording/block.h"
 #include "views/text_output.h"
+#include "wire/script_names.h"
 
 namespace stratrace::providers {
 namespace {
@@ -55,15 +56,6 @@ bool is_described(const d::Description& description, const Family& family, bool 
            d::field_matches(description.name, probe.name);
   };
   return fits(family) && !(family.is_alias && std::any_of(kFamilies, &family, fits));
-}
-
-// Splits "Pkg::sub", "Class.method" or "Class#method".
-std::pair<std::string_view, std::string_view> owner_and_name(const stitch::Function& function) {
-  const std::string_view whole = function.name;
-  const bool is_perl = function.layer == Layer::perl;
-  const size_t divide = is_perl ? whole.rfind("::") : whole.find_last_of(".#");
-  if (divide == std::string_view::npos) return {"", whole};
-  return {whole.substr(0, divide), whole.substr(divide + (is_perl ? 2 : 1))};
 }
 
 class Interpreters : public Provider {
@@ -146,9 +138,8 @@ class Interpreters : public Provider {
   }
 
   std::vector<Site> sites_of(const stitch::Function& function) {
-    // Loading a file and collecting garbage are frames too, but no functions.
-    if (function.is_span || (function.line == 0 && function.name.find(' ') != std::string::npos)) return {};
-    const auto [owner, name] = owner_and_name(function);
+    if (function.is_span || !wire::is_function(function.name, function.line)) return {};
+    const auto [owner, name] = wire::owner_and_name(function.layer, function.name);
     std::vector<Site> sites;
     for (const Family& family : kFamilies) {
       if (family.layer != function.layer ||

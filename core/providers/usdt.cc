@@ -47,6 +47,7 @@ class Usdt : public Provider {
   }
 
   Match match(const d::Description& description, Subject& subject) override {
+    is_recording_ = subject.is_recording;
     const auto could_mean = [&](std::string_view name) {
       return d::field_matches(description.provider, name);
     };
@@ -129,11 +130,25 @@ class Usdt : public Provider {
     return enablings_named(
         [&](const d::Description& description) -> std::optional<d::ProbeName> {
           if (!request_for(description).matches(site, module)) return std::nullopt;
+          met_.insert(&description);
           return d::ProbeName{site.provider, probe.module, site.function, site.name};
         },
         true);
   }
 
+  // A recording does not say which probes were on and never fired.
+  void finish() override {
+    for (const Request& request : requests_) {
+      if (!is_recording_ || met_.contains(&request.description)) continue;
+      machine_->journal().say(
+          fmt::format("the recording has no hit of {}; a probe that was not declared with Stratrace is "
+                      "recorded only with -s or --usdt",
+                      request.description.text));
+    }
+  }
+
+  bool is_recording_ = false;
+  std::set<const d::Description*> met_;
   std::optional<std::vector<Known>> known_;
   uint32_t arguments_read_ = 0;
   views::PerFunction<d::Enablings> enablings_;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace stratrace::usdt {
@@ -11,7 +12,9 @@ struct ProbeDeclaration {
   std::string name;
   std::string types;  // 'i' for each integer argument, and 's' for each string.
 
-  auto operator<=>(const ProbeDeclaration&) const = default;
+  bool operator<(const ProbeDeclaration& other) const {
+    return std::tie(name, types) < std::tie(other.name, other.types);
+  }
 };
 
 // As linked.

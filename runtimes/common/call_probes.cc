@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "gates/gates.h"
+#include "wire/script_names.h"
 
 namespace stratrace::call_probes {
 namespace {
@@ -56,21 +57,10 @@ void keeping_errno(Work work) {
   errno = program_errno;
 }
 
-Callee callee_named(wire::Layer layer, std::string_view name, std::string_view file, uint32_t line) {
-  const size_t last = name.find_last_of(layer == wire::Layer::perl   ? ":"
-                                        : layer == wire::Layer::ruby ? "#."
-                                                                     : ".");
-  const size_t separator = layer == wire::Layer::perl ? 2 : 1;
-  const size_t start = last + 1;  // 0 if there is none.
-  return {std::string(name.substr(0, start - std::min(start, separator))), std::string(name.substr(start)),
-          std::string(file), line};
-}
-
 FunctionId define(wire::Layer layer, std::string_view name, std::string_view file, uint32_t line) {
-  // Loading a file and collecting garbage are frames too, but no calls.
-  if (line == 0 && name.find(' ') != std::string_view::npos) return wire::kNotTraced;
-  if (wire::is_own_function(name)) return wire::kNotTraced;
-  Callee callee = callee_named(layer, name, file, line);
+  if (!wire::is_function(name, line) || wire::is_own_function(name)) return wire::kNotTraced;
+  const auto [owner, own_name] = wire::owner_and_name(layer, name);
+  Callee callee{std::string(owner), std::string(own_name), std::string(file), line};
   const std::scoped_lock lock(shared.mutex);
   if (!has_probes(callee) || shared.ids.size() == wire::kMaxId) return wire::kNotTraced;
   const auto [entry, added] =

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "abi/usdt_site.h"
@@ -20,10 +21,9 @@
 #define STRATRACE_LISTENS(provider, kind) \
   (STRATRACE_USDT_ENABLED(provider, kind "__entry") | STRATRACE_USDT_ENABLED(provider, kind "__return"))
 
-extern "C" {
-void stratrace_adapter_start(const stratrace::wire::AgentApi* api, void* first_argument);
-stratrace::wire::Attachment stratrace_adapter_attach(const stratrace::wire::AgentApi* api);
-}
+// The adapter's own; see wire/adapter.h.
+extern "C" std::remove_pointer_t<stratrace::wire::AdapterStart> stratrace_adapter_start;
+extern "C" std::remove_pointer_t<stratrace::wire::AdapterAttach> stratrace_adapter_attach;
 
 namespace stratrace::call_probes {
 

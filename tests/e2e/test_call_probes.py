@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 
 import pytest
 from attaching import status
@@ -107,3 +108,23 @@ def test_gdb_stops_at_the_standard_names(root, libraries, language, probe, name)
     # It is given work until gdb has seen some.
     wait_until(lambda: tell(program) and gdb.poll() is not None)
     assert re.search(r"(?m)^in [\w<>]+$", gdb.stdout.read())
+
+
+@pytest.mark.parametrize("language, probe", [("perl", "perl:sub-*(string)"), ("python", "stratrace_python:*(string,string)"),
+                                             ("ruby", "stratrace_ruby:method-*(string,string)")])
+def test_stratrace_listens_without_root_while_its_own_adapter_runs(user, libraries, language, probe):
+    tracer = user.start(user.stratrace, "record", "-o", "trace", "--usdt", probe,
+                        *command(libraries, language, PROGRAMS[language]))
+    assert tracer.communicate("\n\n", timeout=60)[0].split()[1:] == ["done", "done"] and tracer.returncode == 0
+    trace = user.read()
+    hits = Counter(hit["name"].rpartition("-")[2] for hit in trace.marks if hit.get("usdt") and "leaf" in hit["args"])
+    assert hits == {"entry": 200, "return": 200}
+    assert sum(frame.name.endswith("leaf") for frame in trace.in_layer(language)) == 200
+
+
+def test_perls_threads_have_the_probes_too(user, libraries):
+    _, trace = user.record(*command(libraries, "perl", """use threads; use Devel::Stratrace 'probes'; sub leaf {}
+        my $span = span 'all'; $_->join for map { threads->create(sub { leaf() for 1 .. 5000 }) } 1 .. 3"""),
+                           options=["--usdt", "perl:sub-return(string)", "--layers", "syscall"])
+    assert sorted(Counter(hit["tid"] for hit in trace.marked("perl:sub-return") if hit["args"][0] == "leaf").values()) == [
+        5000] * 3

@@ -133,6 +133,24 @@ first.fire(1); second.fire("two")"""))
         ("first:hit", [1]), ("second:hit", ["two"])]
 
 
+def test_a_probe_goes_off_when_tracing_ends(user, libraries):
+    run = user.tool("record", "-o", "trace", "--duration", "1s", *command(libraries, "python", DECLARE["python"] + """
+import time
+deadline = time.monotonic() + 60
+while placed.enabled and time.monotonic() < deadline:
+    for _ in range(1000): placed.fire("tea", 1)
+    time.sleep(0.005)
+print(placed.enabled)"""))
+    assert run.stdout == "False\n"
+
+
+def test_no_strings_leaves_out_a_probes_strings_and_a_spans_name(user, libraries):
+    program = user.write("app.py", DECLARE["python"] + "with stratrace.span('secret'): placed.fire('secret', 1)")
+    _, trace = user.record(*command(libraries, "python", f"exec(open('{program}').read())"), options=["--no-strings"])
+    (hit,) = trace.marked("shop:order-placed")
+    assert hit["args"][0].startswith("0x") and hit["args"][1] == 1 and hit["frame"].name == "(span)"
+
+
 MISTAKES = {
     "python": ("for code in sys.argv[1:]:\n try: eval(code)\n except Exception as e: print(type(e).__name__, e)", {
         "placed.fire('a')": "TypeError probe shop:order-placed takes 2 arguments, not 1",

@@ -94,6 +94,7 @@ def test_a_script_copies_memory_and_runs_on_a_recording(user):
     assert user.tool("-qs", "copy.d", "-r", "trace").stdout.strip() == "b7"
     user.record(program)
     assert user.tool("-qs", user.write("times.d", TIMES), "-r", "trace").stdout.count(" took ") == 2
+    assert "the recording has no hit of other" in user.tool("-qn", "other$target:::probe", "-r", "trace").stderr
     assert "D_NOT_RECORDED" in user.tool("-qs", "copy.d", "-r", "trace").stderr
     user.record(program, options=["--layers", "syscall"])
     assert "D_NOT_RECORDED" in user.tool("-qs", "times.d", "-r", "trace").stderr
