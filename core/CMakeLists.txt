@@ -51,7 +51,7 @@ component(flight SOURCES flight_recorder.cc triggers.cc USES views)
 add_subdirectory(d)
 add_subdirectory(providers)
 component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc dtrace.cc dtrace_arguments.cc
-          dtrace_build.cc dtrace_console.cc
+          dtrace_build.cc dtrace_console.cc dtrace_live.cc
           quantities.cc reading.cc region.cc
           USES exports flight providers usdt lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")

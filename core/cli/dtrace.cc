@@ -64,10 +64,9 @@ class Run {
   void say_what_matched() const {
     for (size_t source = 0; source < arguments_.inputs.size(); ++source) {
       const auto& [option, text] = arguments_.inputs[source];
-      const size_t count = std::ranges::count(script_.probes(), source, &providers::Script::Listed::source);
       notice(fmt::format("{} '{}' matched {}", option == 's' ? "script" : "description",
                          option == 's' ? text : text.substr(0, text.find_first_of("{/;")),
-                         d::counted(count, "probe")));
+                         d::counted(script_.probe_count(source), "probe")));
     }
   }
 
@@ -81,7 +80,7 @@ class Run {
     }
     static constexpr char kLine[] = "{:>5} {:>10} {:>17} {:>33} {}\n";
     std::string out = fmt::format(kLine, "ID", "PROVIDER", "MODULE", "FUNCTION", "NAME");
-    for (const auto& [name, of_process, description, source, clause] : script_.probes()) {
+    for (const auto& [name, of_process, description, clause] : script_.probes()) {
       const uint32_t pid = description->pid != 0 ? description->pid : target;
       out += fmt::format(kLine, dispatcher.probe(name, of_process).id,
                          name.provider + (of_process && pid != 0 ? std::to_string(pid) : ""),
@@ -106,7 +105,8 @@ class Run {
   }
 
   const DtraceArguments& arguments_;
-  providers::Subject subject_{arguments_.command, arguments_.pids, arguments_.recording.has_value()};
+  providers::Subject subject_{arguments_.command, arguments_.pids, arguments_.recording.has_value(),
+                              arguments_.mode == Mode::list};
   providers::Script script_;
   session::Options options_ = bare_session(subject_);
 };
@@ -118,8 +118,6 @@ int dtrace(const DtraceArguments& arguments) {
     fmt::print("{}: Stratrace " STRATRACE_VERSION "\n", program_invocation_short_name);
     return 0;
   }
-  if (arguments.mode == Mode::header || arguments.mode == Mode::object)
-    throw Error("-h and -G are not supported", 2);
   try {
     return Run(arguments).run();
   } catch (const Error& error) {

@@ -66,5 +66,3 @@ void DtraceConsole::truncate_output() {
 bool DtraceConsole::is_terminal() const { return isatty(output_.descriptor()) != 0; }
 
 }  // namespace stratrace::cli
-
-#include "cli/dtrace_live.cc"  // NOLINT(bugprone-suspicious-include)

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <mutex>
 
 #include "cli/commands.h"
 #include "session/session.h"
@@ -40,8 +41,11 @@ std::string how_it_ended(int status) {
   return "terminated by SIG" + (name != nullptr ? name : std::to_string(WTERMSIG(status)));
 }
 
-// A session's closing lines speak of `run`'s options.
+// A session's lines speak of `run`'s options, and those that it starts with come again at its close.
 void say_in_terms_of_d(std::string line) {
+  static std::mutex mutex;
+  static std::set<std::string> said;
+  if (const std::scoped_lock lock(mutex); !said.insert(line).second) return;
   for (const auto& [theirs, ours] :
        {std::pair<std::string_view, const char*>("--native '", "the pid probes of '"),
         {"as root, --syscalls kernel shows them", "root sees them"}}) {

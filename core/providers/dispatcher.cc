@@ -18,6 +18,7 @@ using stitch::Layer;
 using wire::Kind;
 using wire::Mark;
 
+constexpr uint64_t kSecond = 1'000'000'000;
 constexpr size_t kMaxUnclaimedForks = 4096;
 
 template <typename Clock>
@@ -70,7 +71,7 @@ d::Firing Dispatcher::own_firing(uint64_t time) {
   own_thread_.cpu = sched_getcpu();
   timespec used{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-  own_thread_.cpu_time = used.tv_sec * uint64_t{1'000'000'000} + used.tv_nsec;
+  own_thread_.cpu_time = used.tv_sec * kSecond + used.tv_nsec;
   return {.time = time, .thread = &own_thread_};
 }
 
@@ -78,9 +79,10 @@ void Dispatcher::start(uint32_t target) {
   started_ = true;
   d::Machine::World& world = machine_.world();
   world.target = target;
-  world.timestamp_at_start = nanoseconds_now<std::chrono::steady_clock>();
-  if (world.wall_clock_at_start == 0)
-    world.wall_clock_at_start = nanoseconds_now<std::chrono::system_clock>();
+  // Only a recording's plan comes before BEGIN. Each run on it gives the same times, and none of them is 0.
+  const bool is_replay = world.wall_clock_at_start != 0;
+  world.timestamp_at_start = is_replay ? kSecond : nanoseconds_now<std::chrono::steady_clock>();
+  if (!is_replay) world.wall_clock_at_start = nanoseconds_now<std::chrono::system_clock>();
   // The first provider is that of BEGIN, which goes before any other's probe can fire.
   for (Provider* provider : providers_) provider->start();
   machine_.flush();
@@ -174,13 +176,14 @@ bool Dispatcher::take_unusual(const stitch::Event& event, d::Thread& thread) {
       return false;
     }
   }
-  if (!enabled_ && event.type == EventType::entry && event.function->layer == Layer::native) {
-    const std::string& name = event.function->name;
-    const d::EvalTime time = machine_.options().eval_time;
-    enabled_ = name == "main" ||
-               (time == d::EvalTime::postinit && (name == "_start" || name == "__libc_start_main"));
-  }
-  return enabled_;
+  if (enabled_ || event.type > EventType::end || event.function->layer != Layer::native) return enabled_;
+  const std::string& name = event.function->name;
+  in_start_main_ |= name == "__libc_start_main";
+  if (machine_.options().eval_time == d::EvalTime::postinit)
+    return enabled_ = in_start_main_ || name == "_start";
+  // The last thing that glibc does before it calls main.
+  enabled_ = in_start_main_ && name == "_setjmp" && event.type == EventType::end;
+  return false;
 }
 
 void Dispatcher::take_exec(const stitch::Event& event, d::Thread& thread) {

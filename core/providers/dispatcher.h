@@ -81,6 +81,7 @@ class Dispatcher : public stitch::EventSink {
 
   bool sees_exits_in_order_ = false;
   bool started_ = false;
+  bool in_start_main_ = false;
   bool launched_ = false;  // The target is running a program of its own.
   bool enabled_ = false;   // evaltime has come.
   uint64_t time_ = 0;

@@ -8,15 +8,23 @@
 namespace stratrace::providers {
 namespace {
 
-constexpr std::string_view kCore = "vmlinux";
+const std::string kCore = "vmlinux";
 constexpr std::string_view kOtherNamesOfCore[] = {"genunix", "kernel", "mach_kernel", "unix"};
 constexpr uint32_t kUnlimitedDepth = 1000;
+constexpr size_t kMostNamed = 1000;  // Naming all the kernel's probes takes a third of a second.
 
-std::optional<d::ProbeName> probe_of(const d::Description& description, const std::string& module,
-                                     const std::string& function, const char* name) {
-  const bool renamed = module == kCore && std::ranges::count(kOtherNamesOfCore, description.module) != 0;
-  d::ProbeName probe{"fbt", renamed ? description.module : module, function, name};
-  return description.matches(probe) ? std::optional(std::move(probe)) : std::nullopt;
+bool renames_core(const d::Description& description, const std::string& module) {
+  return module == kCore && std::ranges::count(kOtherNamesOfCore, description.module) != 0;
+}
+
+bool is_of_module(const d::Description& description, const std::string& module) {
+  return renames_core(description, module) || d::field_matches(description.module, module);
+}
+
+d::ProbeName probe_of(const d::Description& description, const std::string& module, std::string_view function,
+                      const char* name) {
+  return {"fbt", renames_core(description, module) ? description.module : module, std::string(function),
+          name};
 }
 
 class Fbt : public Provider {
@@ -31,21 +39,26 @@ class Fbt : public Provider {
   }
 
   Match match(const d::Description& description, Subject& subject) override {
-    if (modules_.empty()) read_symbols();
+    if (!has_read_) read_symbols();
     Match found;
-    bool has_module = false;
+    const auto add = [&](std::string_view function, const std::string& module) {
+      if (!d::field_matches(description.function, function) || !is_of_module(description, module)) return;
+      for (const char* name : {"entry", "return"}) {
+        if (!d::field_matches(description.name, name)) continue;
+        if (found.probes.size() >= kMostNamed && !subject.is_listed) {
+          ++found.unnamed;
+        } else {
+          found.probes.push_back(probe_of(description, module, function, name));
+        }
+      }
+    };
+    for (const std::string& function : core_) add(function, kCore);
+    bool has_module = is_of_module(description, kCore);
     for (const auto& [function, module] : modules_) {
       has_module |= module == description.module;
-      if (!d::field_matches(description.function, function)) continue;
-      for (const char* name : {"entry", "return"}) {
-        if (auto probe = probe_of(description, module, function, name))
-          found.probes.push_back(std::move(*probe));
-      }
+      add(function, module);
     }
-    const bool is_core =
-        description.module.empty() || std::ranges::count(kOtherNamesOfCore, description.module) != 0;
-    found.may_grow = !description.provider.empty() &&
-                     (subject.is_recording || modules_.empty() || !(is_core || has_module));
+    found.may_grow = !description.provider.empty() && (subject.is_recording || core_.empty() || !has_module);
     return found;
   }
 
@@ -62,11 +75,12 @@ class Fbt : public Provider {
     if (!firing.is_frame || event.function->layer != stitch::Layer::kernel) return;
     const Site& site = sites_.get(*event.function, [this](const stitch::Function& function) {
       const auto known = modules_.find(function.name);
-      const std::string module = known == modules_.end() ? std::string(kCore) : known->second;
+      const std::string module = known == modules_.end() ? kCore : known->second;
       const auto enabled = [&](const char* name) {
         return enablings_named(
             [&](const d::Description& description) {
-              return probe_of(description, module, function.name, name);
+              const d::ProbeName probe = probe_of(description, module, function.name, name);
+              return description.matches(probe) ? std::optional(probe) : std::nullopt;
             },
             false);
       };
@@ -78,18 +92,24 @@ class Fbt : public Provider {
   // A line is "ADDRESS TYPE NAME", and then "\t[MODULE]" if it is not in the core. Anyone may read the names.
   void read_symbols() {
     constexpr size_t kType = 17;
+    has_read_ = true;
     std::ifstream symbols("/proc/kallsyms");
     for (std::string line; std::getline(symbols, line);) {
       if (line.size() <= kType + 2 || (line[kType] != 't' && line[kType] != 'T')) continue;
       const size_t tab = std::min(line.find('\t'), line.size());
       std::string name = line.substr(kType + 2, tab - kType - 2);
       if (name.starts_with("__pfx_") || name.ends_with(".cold")) continue;
-      modules_.emplace(std::move(name),
-                       tab + 3 < line.size() ? line.substr(tab + 2, line.size() - tab - 3) : kCore);
+      if (tab + 3 < line.size()) {
+        modules_.emplace(std::move(name), line.substr(tab + 2, line.size() - tab - 3));
+      } else {
+        core_.push_back(std::move(name));
+      }
     }
   }
 
-  std::map<std::string, std::string> modules_;  // By function.
+  bool has_read_ = false;
+  std::vector<std::string> core_;
+  std::map<std::string, std::string> modules_;  // Of the other functions.
   views::PerFunction<Site> sites_;
 };
 

@@ -18,6 +18,7 @@ struct Match {
   std::vector<d::ProbeName> probes;  // Those that are known before tracing starts.
   bool may_grow = false;             // More may come, as modules are loaded.
   bool of_process = false;           // Their provider's name ends in a pid.
+  size_t unnamed = 0;  // How many are left out of `probes`, as they may be unless they are being listed.
 };
 
 // One description of one clause.

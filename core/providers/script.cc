@@ -9,7 +9,9 @@ namespace stratrace::providers {
 
 Script::Script(const std::vector<d::Source>& sources, std::vector<std::string> arguments,
                const d::Options& options, Subject& subject)
-    : subject_(subject), compilation_(sources, std::move(arguments), options, *this) {
+    : subject_(subject),
+      compilation_(sources, std::move(arguments), options, *this),
+      counts_(sources.size()) {
   for (const d::Clause& clause : program().clauses) {
     for (const d::Description& description : clause.descriptions) {
       const auto pid = static_cast<int>(description.pid);
@@ -45,7 +47,8 @@ void Script::match(const d::Clause& clause, uint32_t index, const d::Description
     if (match.probes.empty() && !match.may_grow) continue;
     found = true;
     for (const d::ProbeName& probe : match.probes)
-      probes_.push_back({probe, match.of_process, &description, clause.source, index});
+      probes_.push_back({probe, match.of_process, &description, index});
+    counts_[clause.source] += match.probes.size() + match.unnamed;
     provider->requests_.push_back({program(), clause, index, description});
     if (provider->follows_threads() && (wants_target_ == nullptr || description.of_target))
       wants_target_ = &description;
@@ -97,12 +100,13 @@ void Script::prepare(session::Options& options) {
   prepare_start(options);
 }
 
-// The dispatcher learns from these functions that the time has come.
+// The dispatcher learns from these functions that the time has come. A program need not have a symbol for
+// main.
 void Script::prepare_start(session::Options& options) {
   const d::EvalTime time = program().options.eval_time;
   if (time < d::EvalTime::postinit || !subject_.pids.empty()) return;
   options.native_layer = true;
-  for (const char* glob : {"libc:__libc_start_main", "a.out:main"}) options.native_globs.emplace_back(glob);
+  for (const char* glob : {"libc:__libc_start_main", "libc:_setjmp"}) options.native_globs.emplace_back(glob);
 }
 
 std::vector<Provider*> Script::providers() const {

@@ -12,7 +12,6 @@ class Script : d::ArgumentTypes {
     d::ProbeName name;
     bool of_process;
     const d::Description* description;
-    size_t source;
     uint32_t clause;
   };
 
@@ -22,6 +21,7 @@ class Script : d::ArgumentTypes {
 
   [[nodiscard]] const d::Program& program() const { return compilation_.program(); }
   [[nodiscard]] const std::vector<Listed>& probes() const { return probes_; }
+  [[nodiscard]] size_t probe_count(size_t source) const { return counts_[source]; }
   // Throws CompileError if the script is of no use without a process, and has none.
   void require_target(bool only_to_list) const;
 
@@ -41,6 +41,7 @@ class Script : d::ArgumentTypes {
   std::vector<std::unique_ptr<Provider>> providers_ = all_providers();
   d::Compilation compilation_;
   std::vector<Listed> probes_;
+  std::vector<size_t> counts_;
   uint32_t needs_ = 0;
   const d::Description* wants_target_ = nullptr;
 };

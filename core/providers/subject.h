@@ -14,12 +14,16 @@ class Subject {
     probes::ModuleNames names;
   };
 
-  Subject(std::vector<std::string> its_command, std::vector<int> its_pids, bool recorded)
-      : command(std::move(its_command)), pids(std::move(its_pids)), is_recording(recorded) {}
+  Subject(std::vector<std::string> its_command, std::vector<int> its_pids, bool recorded, bool listed = false)
+      : command(std::move(its_command)),
+        pids(std::move(its_pids)),
+        is_recording(recorded),
+        is_listed(listed) {}
 
   std::vector<std::string> command;
   std::vector<int> pids;
   bool is_recording;
+  bool is_listed;  // Its probes are to be listed, and not traced.
 
   [[nodiscard]] bool exists() const { return !command.empty() || !pids.empty() || is_recording; }
   // The program, and then the libraries that it has or will start with. None for a recording.

@@ -80,6 +80,8 @@ class Run {
 
   int run() {
     const int no_status = options_.like_dtrace ? -1 : 0;
+    // A script may run for hours, so its user is told now of a layer that it will not have.
+    if (options_.like_dtrace) std::ranges::for_each(notes_.lines(), output_.say);
     if (output_.ready && !output_.ready(target_.pid())) return no_status;
     collect::Clock clock;
     control_.settings.use_tsc = clock.uses_tsc();

@@ -336,6 +336,12 @@ def test_evaltime(user, program, time, expected):
     assert output(user, script, program, *(["-x", f"evaltime={time}"] if time else [])).strip() == expected
 
 
+def test_evaltime_main_needs_no_symbol(user):
+    stripped = user.compile("stripped.c", "#include <unistd.h>\n__attribute__((constructor)) void early(void) { getppid(); }"
+                            "int main(void) { return getpgrp() < 0; }", "-s")
+    assert output(user, "syscall::getp*:entry { trace(probefunc); }", stripped, "-xevaltime=main") == "getpgrp"
+
+
 def test_evaltime_says_whether_the_loaders_system_calls_are_seen(root, program):
     script = 'syscall::openat:entry /copyinstr(arg1) == "/etc/ld.so.cache"/ { trace("seen"); }'
     assert (output(root, script, program), output(root, script, program, "-xevaltime=preinit")) == ("seen", "")
