@@ -1,6 +1,8 @@
 // A stack's script frames, placed among its native ones.
 #pragma once
 
+#include <algorithm>
+
 #include "unwind/unwinder.h"
 
 namespace stratrace::unwind {
@@ -26,9 +28,13 @@ void interleave(const NativeStack& native, std::span<const ScriptFrame> scripts,
   const auto take_scripts_below = [&](uint64_t top) {
     for (; script != scripts.rend() && script->stack_pointer <= top; ++script) on_script(*script->function);
   };
+  auto loops_left =
+      std::ranges::count_if(native.frames, [](const auto& it) { return it.place->runs_scripts; });
   uint64_t bottom = 0;
   for (const auto& [place, address, top] : native.frames) {
     if (place->runs_scripts) take_scripts_below(place->runs_below ? bottom : top);
+    // Frames that were open before an attach have no stack pointer.
+    if (place->runs_scripts && --loops_left == 0 && native.whole) take_scripts_below(~uint64_t{0});
     bottom = top;
     if (!place->own) on_native(place->text);
   }

@@ -111,6 +111,15 @@ def test_a_running_process_is_sampled(root):
     assert busy.poll() is None
 
 
+def test_script_frames_from_before_the_attach_are_inside_the_interpreter(root):
+    busy = root.start(PERL, "-e", '$| = 1; sub spin { print "ready\\n"; 1 while 1 } spin()')
+    read_line(busy.stdout)
+    result = root.tool("-q", "-p", str(busy.pid), "-n",
+                       "profile-997 { @[ustack()] = count(); } profile-997 /++n == 300/ { exit(0); }")
+    stacks = [stack for stack in stacks_in(result.stdout) if "perl main::spin" in stack and UNFINISHED not in stack]
+    assert stacks and all(in_order(stack, "main::spin", "`Perl_runops_standard", "`main") for stack in stacks)
+
+
 SPINNERS = {
     "perl": (PERL, "sub inner { 1 until (times)[0] > 0.3 } sub outer { my @a = List::Util::first(sub { inner() }, 1) }\n"
                    "use List::Util; outer()", ["perl main::inner", "Util.so`", "perl main::outer", "`perl_run", "`main"]),
