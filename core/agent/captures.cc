@@ -20,12 +20,15 @@ struct OpenCall {
   Arguments arguments;
 };
 
-constexpr size_t kWays = 4;
-constexpr unsigned kSetBits = 12;
+constexpr size_t kWays = 16;
+constexpr unsigned kSetBits = 11;
 constinit OpenCall open_calls[1 << kSetBits][kWays]{};
 
 std::span<OpenCall> ways_for(const uint64_t* return_slot) {
-  return open_calls[(sys::word(return_slot) ^ *return_slot << 20) * 0x9e3779b97f4a7c15 >> (64 - kSetBits)];
+  // One multiplication would leave the evenly spaced frames of a recursion in a few sets.
+  constexpr uint64_t kFactor = 0x9e3779b97f4a7c15;
+  const uint64_t mixed = (sys::word(return_slot) ^ *return_slot << 20) * kFactor;
+  return open_calls[(mixed ^ mixed >> 32) * kFactor >> (64 - kSetBits)];
 }
 
 OpenCall* find_call(const uint64_t* return_slot) {

@@ -57,7 +57,8 @@ void say_in_terms_of_d(std::string line) {
 }  // namespace
 
 bool LiveRun::trace(session::Options options) const {
-  // People take BEGIN's output to mean that the probes are on, so it waits until the attach is complete.
+  // People take BEGIN's output to mean that the probes are on, so it waits until the attach is complete, and
+  // so do ticks.
   File attached;
   if (!options.pids.empty()) {
     int ends[2];
@@ -65,11 +66,13 @@ bool LiveRun::trace(session::Options options) const {
     attached = File(ends[0]);
     options.ready_descriptor = ends[1];
     console.hold();
+    dispatcher.hold_timers();
   }
   const auto show_held = [&] {
     attached = {};
     announce();
     console.release();
+    dispatcher.release_timers();
   };
 
   uint32_t target = 0;

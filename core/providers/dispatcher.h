@@ -19,6 +19,10 @@ class Dispatcher : public stitch::EventSink {
   // Fires END, and prints the aggregations. Returns the exit status.
   int conclude();
   [[nodiscard]] bool has_exited() const { return machine_.exit_status().has_value(); }
+  // Timers stand still from the first of these until the second, and then count from there.
+  void hold_timers() { next_timer_ = UINT64_MAX; }
+  void release_timers() { next_timer_ = timer_origin_ = time_; }
+  [[nodiscard]] uint64_t timer_origin() const { return timer_origin_; }
   [[nodiscard]] uint64_t next_timer() const { return next_timer_; }
   d::Machine& machine() { return machine_; }
 
@@ -86,6 +90,7 @@ class Dispatcher : public stitch::EventSink {
   bool enabled_ = false;   // evaltime has come.
   uint64_t time_ = 0;
   uint64_t next_timer_ = 0;
+  uint64_t timer_origin_ = 0;
 };
 
 }  // namespace stratrace::providers

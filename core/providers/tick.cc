@@ -39,13 +39,14 @@ class Tick : public Provider {
   }
 
   uint64_t advance(uint64_t time) override {
+    const uint64_t origin = dispatcher_->timer_origin();
     uint64_t next = UINT64_MAX;
     for (Timer& timer : timers_) {
-      if (timer.due <= time) {
-        fire(timer.enablings, dispatcher_->own_firing(timer.due));
-        if (__builtin_add_overflow(timer.due, timer.interval, &timer.due)) timer.due = UINT64_MAX;
+      if (timer.due <= time - origin) {
+        fire(timer.enablings, dispatcher_->own_firing(origin + timer.due));
+        timer.due += timer.interval;
       }
-      next = std::min(next, timer.due);
+      next = std::min(next, origin + timer.due);
     }
     return next;
   }

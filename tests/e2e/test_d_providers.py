@@ -32,6 +32,11 @@ KEPT long take(const char* text, struct job* job) { PAD; return -7; }
 KEPT long many(long a, long b, long c, long d, long e, long f, long g, long h, const char* i, long j) { PAD; return j; }
 KEPT int fill(char* buffer) { strcpy(buffer, "filled"); return 6; }
 KEPT const char* name_of(void) { PAD; return "returned"; }
+KEPT int descend(char* out, int depth) {
+  char inner[16];
+  if (depth != 0) descend(inner, depth - 1);
+  return sprintf(out, "%d", depth), depth;
+}
 KEPT void leap(void) { longjmp(out, 1); }
 KEPT void middle(void) { leap(); PAD; }
 KEPT void rest(void) { usleep(200000); PAD; }
@@ -74,6 +79,8 @@ int main(int count, char** words) {
   } else if (!strcmp(mode, "memset")) {
     void* (*volatile set)(void*, int, size_t) = memset;
     for (int i = 1; i <= 3000; ++i) set(buffer, i % 3 == 0 ? 77 : 78, i);
+  } else if (!strcmp(mode, "deep")) {
+    descend(buffer, 4999);
   } else if (!strcmp(mode, "time")) {
     rest(), spin();
   } else if (!strcmp(mode, "threads")) {
@@ -210,6 +217,12 @@ def test_copies_stay_with_their_calls_under_signals(user, program):
     counts = output(user, 'pid$target::take:entry { @[copyinstr(arg0)] = count(); } END { printa("%s=%@d ", @); }',
                     f"{program} signals")
     assert "main=5000" in counts.split() and len(counts.split()) <= 2
+
+
+def test_each_level_of_a_recursion_has_its_own_copy(user, program):
+    script = ("pid$target::descend:entry { self->out[++self->depth] = arg0; } pid$target::descend:return"
+              '{ @[strtoll(copyinstr(self->out[self->depth--])) == arg1] = count(); } END { printa("%d %@d", @); }')
+    assert output(user, script, f"{program} deep") == "1 5000"
 
 
 MEMSET = """

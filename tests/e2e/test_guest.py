@@ -41,7 +41,29 @@ cat $tracing/current_tracer >after-busy
 echo nop >$tracing/current_tracer
 
 stratrace truss -s -t getppid {perl} -e 'sub asks { getppid } asks()' 2>truss
+
+cat >layers.d <<'END'
+BEGIN { printf("ready\n"); }
+perl_dtrace_execute$target:::function-entry { printf("perl %s\n", copyinstr(arg0)); }
+pid$target:libc.so.1::entry { printf("libc %s\n", probefunc); }
+fbt:genunix::entry /pid == $target/ { printf("kernel %s\n", probefunc); }
+END
+echo 'sub asks { getppid } if (@ARGV) { close STDOUT; <STDIN> } asks()' >asks.pl
 """
+
+# Every kernel function is slow to emulate, so each guest runs the D script in one way.
+D_RUNS = {
+    "6.12": f"stratrace -qs layers.d -c '{PERL} asks.pl' >layers",
+    "6.1": f"""
+mkfifo go started printed
+{PERL} asks.pl wait <go >started &
+exec 3>go
+cat started
+stratrace -qs layers.d -p $! >printed 3>&- &
+{{ read -r _ && echo >&3 && cat; }} <printed >layers
+wait
+rm go started printed
+"""}
 
 
 @pytest.fixture(scope="module", params=["6.1", "6.12"])
@@ -50,7 +72,7 @@ def guest(request, stratrace):
         folder = Path(name)
         sleepers = "\n".join(f"stratrace record -o {language} --kernel-depth 5 {shlex.join(command)}"
                              for language, (command, _) in SLEEPERS.items())
-        script = SCRIPT.replace("{sleepers}", sleepers).replace("{perl}", PERL)
+        script = SCRIPT.replace("{sleepers}", sleepers).replace("{perl}", PERL) + D_RUNS[request.param]
         (folder / "script").write_text(f"PATH={stratrace.parent}:$PATH\n{script}")
         console = subprocess.run([ROOT / "scripts/guest", request.param, folder], capture_output=True, text=True,
                                  errors="replace", timeout=400)
@@ -104,3 +126,10 @@ def test_someone_elses_tracing_is_left_alone(guest):
 
 def test_truss_takes_stacks(guest):
     assert "perl main::asks" in guest.text("truss") and "`_start" in guest.text("truss")
+
+
+def test_a_d_script_prints_every_layer_in_order(guest):
+    lines = guest.text("layers").splitlines()
+    rest = iter(lines[lines.index("perl asks"):])
+    assert all(line in rest for line in ("libc getppid", "kernel __task_pid_nr_ns", "libc exit"))
+    assert lines[lines.index("libc getppid") + 1].startswith("kernel ")
