@@ -21,4 +21,5 @@ endif()
 
 install(FILES LICENSE README.md DESTINATION share/doc/stratrace)
 install(DIRECTORY scripts/d DESTINATION share/stratrace USE_SOURCE_PERMISSIONS)
-install(DIRECTORY docs/ DESTINATION share/doc/stratrace)
+install(DIRECTORY docs/ DESTINATION share/doc/stratrace PATTERN stratrace.1 EXCLUDE)
+install(FILES docs/stratrace.1 DESTINATION share/man/man1)

@@ -6,8 +6,9 @@ set(freestanding -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-thread
     -fcf-protection=none -fno-sanitize=all -mno-sse -mno-mmx -ftls-model=initial-exec -U_FORTIFY_SOURCE)
 component(inject SOURCES connection.cc injection.cc USES abi)
 component(gates FOLDER x86_64/gates SOURCES call_on_stack.S errand.S gates.S USES wire)
-component(agent SOURCES backlog.cc backtrace.cc calls.cc captures.cc code.cc errands.cc hooks.cc inline_source.cc modules.cc ring.cc
-          scripts.cc session.cc spawn.cc stacks.cc syscalls.cc trampolines.cc usdt.cc USES gates inject)
+component(agent SOURCES backlog.cc backtrace.cc calls.cc captures.cc claim.cc code.cc errands.cc hooks.cc
+          inline_source.cc modules.cc ring.cc scripts.cc session.cc spawn.cc stacks.cc syscalls.cc trampolines.cc usdt.cc
+          USES gates inject)
 add_library(agent_library MODULE agent/start.cc agent/strings.cc agent/version.cc)
 set_source_files_properties(agent/version.cc PROPERTIES COMPILE_DEFINITIONS STRATRACE_VERSION="${PROJECT_VERSION}")
 foreach(target inject agent agent_library)

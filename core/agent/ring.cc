@@ -2,7 +2,6 @@
 
 #include <linux/futex.h>
 #include <linux/rseq.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,13 +16,9 @@ namespace stratrace::agent {
 namespace {
 
 using wire::Kind;
-using wire::SlotState;
 
 // Room for a clock record, a processor mark and the longest record, or for the fast path's overrun.
 constexpr uint64_t kReserve = wire::kMaxRecordSize + 64;
-
-constinit Writer no_writer{};
-__thread int32_t marked_processor;  // The last that was marked in the thread's ring, or -1.
 
 void ring_doorbell() {
   if (process.arena->doorbell.exchange(1) == 0) sys::own(SYS_futex, &process.arena->doorbell, FUTEX_WAKE, 1);
@@ -41,13 +36,6 @@ void wait_until(Ready ready) {
     const timespec timeout{0, 20'000'000};
     sys::own(SYS_futex, &arena.rounds, FUTEX_WAIT, round, &timeout);
   }
-}
-
-uint64_t read_clock() {
-  if (process.settings.use_tsc) return machine::cycle_counter();
-  timespec now{};
-  sys::own(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-  return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
 // Negative if the thread has no restartable sequences.
@@ -110,41 +98,6 @@ void open_fast_path(Writer& writer) {
   writer.epoch = reporting() && fast_path_is_safe() && !is_holding_back(writer) ? writer.recorded_epoch : 0;
 }
 
-// A shared mapping can be duplicated and grown, which reaches the rest of its file with no descriptor.
-std::byte* map_ring(uint32_t slot) {
-  const size_t offset = wire::ring_offset(slot);
-  const size_t size = wire::ring_size(slot) + wire::kSpillSize;
-  const long whole = sys::own(SYS_mremap, process.arena, 0, offset + size, MREMAP_MAYMOVE);
-  if (sys::failed(whole)) return nullptr;
-  sys::own(SYS_munmap, whole, offset);
-  sys::own(SYS_madvise, whole + offset, size, MADV_DONTFORK);
-  return reinterpret_cast<std::byte*>(whole + offset);
-}
-
-void raise_past(std::atomic<uint32_t>& count, uint32_t index) {
-  for (uint32_t used = count; used <= index && !count.compare_exchange_weak(used, index + 1);) {
-  }
-}
-
-uint32_t claim_slot() {
-  wire::Arena& arena = *process.arena;
-  for (uint32_t index = 0; index < wire::kSlotCount; ++index) {
-    std::atomic<SlotState>& state = arena.slots[index].state;
-    SlotState expected = SlotState::free;
-    if (state != expected || !state.compare_exchange_strong(expected, SlotState::claimed)) continue;
-    raise_past(arena.slots_used, index);
-    return index;
-  }
-  return wire::kSlotCount;
-}
-
-uint32_t pid_for_tracer() {
-  const auto pid = static_cast<uint32_t>(sys::own(SYS_getpid));
-  if (!process.foreign_pids || process.kernel_follows()) return pid;
-  if (pid == process.greeted_pid) return process.settings.pid;
-  return call_tracer().ask({.ask = wire::Ask::pid}).reply.words[0];
-}
-
 // The thread's writer once its ring has room for any record, or null.
 Writer* ready_writer(SignalsHeld& held) {
   while (tracer_listens()) {
@@ -175,7 +128,7 @@ void mark_processor(Writer& writer, uint32_t time) {
   mark[0] = wire::header(Kind::mark, wire::id(wire::Mark::processor), 2) | uint64_t{time} << 32;
   mark[1] = processor;
   mark[2] = used.tv_sec * uint64_t{1'000'000'000} + used.tv_nsec;
-  const bool moved = std::exchange(marked_processor, processor) != processor;
+  const bool moved = std::exchange(thread.marked_processor, processor) != processor;
   if (moved || process.settings.context.cpu_time) advance(writer, 3 * sizeof(uint64_t));
 }
 
@@ -187,49 +140,11 @@ void set_muted(bool muted) {
 
 }  // namespace
 
-__thread Thread thread;
-__thread Writer* thread_writer = &no_writer;
-int64_t restart_pointer_offset;
-
-void claim_ring(uint64_t fork_token, bool after_exec) {
-  thread_writer = &no_writer;
-  const uint32_t pid = pid_for_tracer();
-  const uint32_t index = pid == 0 ? wire::kSlotCount : claim_slot();
-  Writer* writer = index < wire::kSlotCount ? &process.writers[index] : nullptr;
-  if (writer != nullptr) raise_past(process.writers_used, index);
-  if (writer != nullptr && writer->ring == nullptr) writer->ring = map_ring(index);
-  thread.ringless = writer == nullptr || writer->ring == nullptr;
-  if (thread.ringless) {
-    if (writer != nullptr) process.arena->slots[index].state = SlotState::free;
-    ++process.arena->ringless_threads;
-    return;
-  }
-  wire::Slot& slot = process.arena->slots[index];
-  if (writer->backlog != nullptr) sys::own(SYS_munmap, writer->backlog, sizeof(Backlog));
-  *writer = {0, 0, &slot.head, 0, wire::ring_size(index) - 8, writer->ring, &slot, nullptr};
-  const long tid = sys::own(SYS_gettid);
-  slot.muted = thread.quiet;
-  slot.pid = pid;
-  slot.tid = tid == sys::own(SYS_getpid) ? pid : tid;
-  slot.image = process.settings.image;
-  slot.fork_token = fork_token;
-  slot.after_exec = after_exec;
-  slot.claim_time = read_clock();
-  if (process.kernel_follows())
-    sys::own(SYS_wait4, tid, &slot, WNOHANG, process.settings.kernel_cookie, index);
-  slot.serial = ++process.arena->serials;
-  slot.state = SlotState::live;
-  thread_writer = writer;
-  marked_processor = -1;
-  report_identity(true);
-}
-
-void release_ring() {
-  wire::Slot* slot = thread_writer->slot;
-  thread.ringless = true;
-  thread_writer = &no_writer;
-  // The kernel programs read the slot until the thread is gone, and report that themselves.
-  if (slot != nullptr && !process.kernel_follows()) slot->state = SlotState::ended;
+uint64_t read_clock() {
+  if (process.settings.use_tsc) return machine::cycle_counter();
+  timespec now{};
+  sys::own(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+  return now.tv_sec * uint64_t{1'000'000'000} + now.tv_nsec;
 }
 
 SlowRecord::SlowRecord(Kind kind, uint32_t id, std::span<const uint64_t> words)

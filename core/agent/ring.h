@@ -64,6 +64,9 @@ class Quiet {
   SignalsHeld held_;
 };
 
+// The clock that records are timed by.
+uint64_t read_clock();
+
 // Gives the thread a ring of its own, whatever it had before. Call with signals held.
 void claim_ring(uint64_t fork_token = 0, bool after_exec = false);
 // The thread is about to end.

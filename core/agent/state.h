@@ -28,10 +28,11 @@ struct Process {
 };
 
 struct Thread {
-  uint32_t quiet;  // Above 0 while the agent's own work is running.
-  bool borrowed;   // A vfork child is running on this thread's memory.
-  bool ringless;   // There was no ring to be had, and the tracer has been told.
-  uint64_t lane;   // The key of the lane that an adapter last switched to.
+  uint32_t quiet;            // Above 0 while the agent's own work is running.
+  bool borrowed;             // A vfork child is running on this thread's memory.
+  bool ringless;             // There was no ring to be had, and the tracer has been told.
+  int32_t marked_processor;  // The last that was marked in its ring, or -1.
+  uint64_t lane;             // The key of the lane that an adapter last switched to.
 };
 
 #pragma GCC visibility push(hidden)

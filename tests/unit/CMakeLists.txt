@@ -3,7 +3,7 @@ add_executable(unit-tests block_test.cc glob_test.cc main.cc relocation_test.cc 
                sandbox_test.cc stitcher_test.cc)
 target_link_libraries(unit-tests PRIVATE attach collect views lib_catch2)
 if(STRATRACE_SANITIZE)
-  target_sources(unit-tests PRIVATE ../../core/agent/backlog.cc ../../core/agent/ring.cc)
+  target_sources(unit-tests PRIVATE ../../core/agent/backlog.cc ../../core/agent/claim.cc ../../core/agent/ring.cc)
 endif()
 target_link_libraries(unit-tests PRIVATE agent gates agent)
 target_compile_options(unit-tests PRIVATE -O0)
