@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <string>
-#include <type_traits>
 #include <utility>
 
 #include "abi/usdt_site.h"
@@ -21,11 +20,11 @@
 #define STRATRACE_LISTENS(provider, kind) \
   (STRATRACE_USDT_ENABLED(provider, kind "__entry") | STRATRACE_USDT_ENABLED(provider, kind "__return"))
 
-// The adapter's own; see wire/adapter.h.
-extern "C" std::remove_pointer_t<stratrace::wire::AdapterStart> stratrace_adapter_start;
-extern "C" std::remove_pointer_t<stratrace::wire::AdapterAttach> stratrace_adapter_attach;
-
 namespace stratrace::call_probes {
+
+// What the adapter exports; see wire/adapter.h.
+void start_adapter(const wire::AgentApi* api, void* first_argument) asm("stratrace_adapter_start");
+wire::Attachment attach_adapter(const wire::AgentApi* api) asm("stratrace_adapter_attach");
 
 struct Callee {
   std::string owner;  // Its package or class.

@@ -106,7 +106,7 @@ extern "C" [[gnu::visibility("default")]] void boot_Devel__Stratrace__Probes(pTH
   dXSARGS;
   static const std::span<const stratrace::wire::Diversion> diversions = [] {
     switch_session(true);
-    const auto found = stratrace_adapter_attach(&api).diversions;
+    const auto found = attach_adapter(&api).diversions;
     stratrace::attached = false;  // Subs that are running when a listener comes are to have no return.
     Gates::install(found);
     return found;

@@ -30,7 +30,7 @@ namespace {
 
 // When the listeners have gone, the adapter takes its hooks out by itself.
 void follow() {
-  if (follow_listeners() && session % 2 != 0) stratrace_adapter_attach(&api);
+  if (follow_listeners() && session % 2 != 0) attach_adapter(&api);
 }
 
 PyObject* start(PyObject* /*module*/, PyObject* /*unused*/) {

@@ -31,8 +31,8 @@ constexpr uint32_t kWantsCMethods = 2;
 void follow(void* /*unused*/) {
   if (!follow_listeners()) return;
   api.ruby = {.c_methods = (listeners() & kWantsCMethods) != 0, .under_yjit = true};
-  stratrace_adapter_attach(&api);
-  stratrace_adapter_start(&api, nullptr);
+  attach_adapter(&api);
+  start_adapter(&api, nullptr);
 }
 
 }  // namespace
