@@ -102,7 +102,7 @@ class Plockstat : public Provider {
     request.refuse_copies("it has only the lock's address");
     options.native_layer = true;
     const auto trace = [&](std::string_view function) {
-      const std::string glob = fmt::format("{}:{}", kModule, function);
+      std::string glob = fmt::format("{}:{}", kModule, function);
       if (std::ranges::count(options.native_globs, glob) == 0) options.native_globs.push_back(glob);
       options.captures.native.push_back({glob, 2});
       return glob;

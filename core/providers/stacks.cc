@@ -1,7 +1,10 @@
 #include "providers/stacks.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <ranges>
+#include <boost/range/adaptor/reversed.hpp>
+#include <filesystem>
 
 #include "recording/block.h"
 #include "support/text.h"
@@ -25,6 +28,17 @@ d::StackSource::Symbol symbol_of(const stitch::Function& function) {
   const size_t module = name.find(" [");
   if (module == std::string::npos) return {"vmlinux", name};
   return {name.substr(module + 2, name.size() - module - 3), name.substr(0, module)};
+}
+
+void begin_program(const stitch::Event& exec, stitch::Origin& program, unwind::Stubs& stubs,
+                   unwind::Unwinder& unwinder) {
+  stubs.clear();
+  // Where the agent reports the exec, it has named its image already.
+  if (exec.arguments.empty()) return;
+  program = {.program = exec.lane};
+  std::error_code gone;
+  unwinder.add_program(exec.lane, std::filesystem::read_symlink(fmt::format("/proc/{}/exe", exec.pid), gone),
+                       exec.arguments[0]);
 }
 
 }  // namespace
@@ -64,10 +78,8 @@ void Stacks::event(const stitch::Event& event) {
     case EventType::point: lane.at_point = std::move(lane.for_next_entry); break;
     case EventType::lost: lane.for_next_entry = lane.for_next_mark = nullptr; break;
     case EventType::exec:
-      if (event.inferred) break;
-      // Where the agent reports the exec, it has named its image already.
-      if (!event.arguments.empty()) processes_[event.pid].program.image.reset();
-      processes_[event.pid].stubs.clear();
+      if (!event.inferred)
+        begin_program(event, processes_[event.pid].program, processes_[event.pid].stubs, unwinder_);
       break;
     default: break;
   }
@@ -122,7 +134,7 @@ void Stacks::take_mark(Lane& lane, const recording::Record& record) {
 std::optional<unwind::NativeStack> Stacks::native_stack(const Lane& lane, uint32_t pid) {
   const unwind::Stubs& stubs = processes_[pid].stubs;
   if (lane.at_point) return unwinder_.unwind(*lane.at_point, stubs, lane.interrupted);
-  for (const auto& [entry, copy] : lane.frames | std::views::reverse) {
+  for (const auto& [entry, copy] : lane.frames | boost::adaptors::reversed) {
     if (entry.function->layer == Layer::kernel) continue;
     if (copy && (entry.function->layer == Layer::syscall || !lane.is_at_point))
       return unwinder_.unwind(*copy, stubs);
@@ -146,7 +158,7 @@ Stacks::Frames Stacks::user_frames(const d::Firing& firing) {
   const Lane& lane = found->second;
   const std::optional<unwind::NativeStack> native = native_stack(lane, firing.thread->process->pid);
   if (!native) {
-    for (const Frame& frame : lane.frames | std::views::reverse) {
+    for (const Frame& frame : lane.frames | boost::adaptors::reversed) {
       if (frame.entry.function->layer < Layer::syscall) frames_.push_back(text_of(*frame.entry.function));
     }
     frames_.push_back(kNoCopy);
@@ -173,7 +185,7 @@ Stacks::Frames Stacks::kernel_frames(const d::Firing& firing) {
   if (found == lanes_.end()) return frames_;
   for (const stitch::Function* function : found->second.in_kernel) frames_.push_back(text_of(*function));
   if (!frames_.empty()) return frames_;
-  for (const Frame& frame : found->second.frames | std::views::reverse) {
+  for (const Frame& frame : found->second.frames | boost::adaptors::reversed) {
     if (frame.entry.function->layer < Layer::syscall) break;
     frames_.push_back(text_of(*frame.entry.function));
   }

@@ -101,6 +101,11 @@ def test_samples_name_threads_functions_modules_and_the_kernel(root):
     assert re.search(r"kernel (vmlinux`\w+)\n +\1\n(.*`.*\n)* +vmlinux`do_syscall_64\n", text)
 
 
+def test_a_static_program_is_sampled(root):
+    stacks = stacks_in(run_d(root, "profile-997 { @[ustack()] = count(); }", root.compile("busy.c", BUSY, "-static")))
+    assert any(in_order(frames, "busy`spin", "busy`work", "busy`main", "busy`_start") for frames in stacks)
+
+
 def test_a_running_process_is_sampled(root):
     busy = root.start(root.compile("busy.c", BUSY), "for ever")
     read_line(busy.stdout)
