@@ -13,7 +13,7 @@ struct ProbeName {
   std::string function;
   std::string name;
 
-  auto operator<=>(const ProbeName&) const = default;
+  auto operator<=>(const ProbeName&) const = default;  // NOLINT(modernize-use-nullptr): it compares with 0
 };
 
 // Its fields are globs, and an empty one matches anything.
