@@ -99,7 +99,8 @@ void Lane::enter_machine(const Moment& now, const Function& function, StackPosit
                          const Origin* origin) {
   Event entry = event(EventType::entry, now);
   entry.arguments = {arguments.data(), arguments.size()};
-  entry.captures = captures;
+  // Most have none, and one wide load of what the caller stored in halves would stall.
+  if (!captures.empty()) entry.captures = captures;
   entry.origin = origin;
   push(now, function, position, entry);
 }
