@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Command, medians
+from measure import Command, run
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -48,7 +48,7 @@ def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
                 ([*record, *fires, "probe", "5000000"], False)]
         if os.geteuid() == 0:
             runs.append(([*fires, "probe", "500000"], True))
-        rounds = [[nanoseconds(*run) for run in runs] for _ in range(repeats)]
+        rounds = [[nanoseconds(*one) for one in runs] for _ in range(repeats)]
         disabled, empty, ours, *bpftrace = (float(statistics.median(times)) for times in zip(*rounds))
         yield f"disabled `fire`, {language}, with its loop", disabled, "empty method", empty, 1
         for peer in bpftrace:
@@ -57,5 +57,7 @@ def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
         count = 20_000_000
         calls = [[*interpreter, *options, f"{HERE}/calls.{suffix}", str(number)]
                  for options in (with_probes, []) for number in (count, 0)]
-        idle, idle_start, plain, plain_start = (seconds * 1e9 / count for seconds in medians(calls, repeats))
+        # Runs differ by more than the 2% that is at stake, and the least of several is steadier than their median.
+        rounds = [[run(command).seconds for command in calls] for _ in range(2 * repeats)]
+        idle, idle_start, plain, plain_start = (min(times) * 1e9 / count for times in zip(*rounds))
         yield f"{language} call, call probes idle", idle - idle_start, "without them", plain - plain_start, 1.02
