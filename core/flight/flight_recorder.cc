@@ -13,7 +13,7 @@ constexpr unsigned kMostTriggeredFiles = 20;
 
 }  // namespace
 
-FlightRecorder::FlightRecorder(std::string path, uint64_t window, std::vector<Trigger> triggers,
+FlightRecorder::FlightRecorder(std::string path, uint64_t window, const std::vector<Trigger>& triggers,
                                std::function<void(std::string_view)> say)
     : path_(std::move(path)), window_(window), say_(std::move(say)), triggers_(triggers) {
   if (!triggers.empty()) present_.emplace(triggers_);

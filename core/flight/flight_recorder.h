@@ -19,7 +19,7 @@ class FlightRecorder : public recording::BlockSink {
   static constexpr uint64_t kSmallestWindow = 16 << 10;
 
   // The first file is `path`, and later ones have .2, .3 and so on added.
-  FlightRecorder(std::string path, uint64_t window, std::vector<Trigger> triggers,
+  FlightRecorder(std::string path, uint64_t window, const std::vector<Trigger>& triggers,
                  std::function<void(std::string_view)> say);
 
   void take(const recording::Block& block) override;

@@ -42,6 +42,8 @@ class Attacher : public Target {
 
  private:
   struct Candidate {
+    Candidate(pid_t its_pid, bool is_named) : pid(its_pid), named(is_named) {}
+
     pid_t pid;
     bool named;  // By the user, rather than found among descendants.
     std::optional<Attachment> attachment;

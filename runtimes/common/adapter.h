@@ -6,24 +6,25 @@
 
 // Defines the symbols that an adapter exports. `abi` is a string constant; `start` takes the first argument
 // of the interpreter's start function; `attach` returns a wire::Attachment that lacks its `start`.
-#define STRATRACE_ADAPTER(abi, start_function, attach)                                            \
-  extern "C" [[gnu::visibility("default")]] constexpr auto stratrace_adapter_abi =                \
-      (stratrace::ShortText<96>() << STRATRACE_ADAPTER_INTERFACE << (abi).view()).characters();   \
-  static void start_with(const stratrace::wire::AgentApi* api, void* first_argument) {            \
-    stratrace::agent = *api;                                                                      \
-    (start_function)(first_argument);                                                             \
-  }                                                                                               \
-  extern "C" [[gnu::visibility("default")]] void stratrace_adapter_start(                         \
-      const stratrace::wire::AgentApi* api, void* first_argument) {                               \
-    start_with(api, first_argument);                                                              \
-  }                                                                                               \
-  extern "C" [[gnu::visibility("default")]] stratrace::wire::Attachment stratrace_adapter_attach( \
-      const stratrace::wire::AgentApi* api) {                                                     \
-    stratrace::agent = *api;                                                                      \
-    stratrace::attached = true;                                                                   \
-    stratrace::wire::Attachment attachment = (attach)();                                          \
-    attachment.start = start_with;                                                                \
-    return attachment;                                                                            \
+#define STRATRACE_ADAPTER(abi, start_function, attach)                                          \
+  extern "C" [[gnu::visibility("default")]] constexpr auto stratrace_adapter_abi =              \
+      (stratrace::ShortText<96>() << STRATRACE_ADAPTER_INTERFACE << (abi).view()).characters(); \
+  static void start_with(const stratrace::wire::AgentApi* api, void* first_argument) {          \
+    stratrace::agent = *api;                                                                    \
+    (start_function)(first_argument);                                                           \
+  }                                                                                             \
+  extern "C" [[gnu::visibility("default")]] void stratrace_adapter_start(                       \
+      const stratrace::wire::AgentApi* api, void* first_argument) {                             \
+    start_with(api, first_argument);                                                            \
+  }                                                                                             \
+  [[gnu::visibility("default")]] stratrace::wire::Attachment attach_with(                       \
+      const stratrace::wire::AgentApi* api) asm("stratrace_adapter_attach");                    \
+  stratrace::wire::Attachment attach_with(const stratrace::wire::AgentApi* api) {               \
+    stratrace::agent = *api;                                                                    \
+    stratrace::attached = true;                                                                 \
+    stratrace::wire::Attachment attachment = (attach)();                                        \
+    attachment.start = start_with;                                                              \
+    return attachment;                                                                          \
   }
 
 namespace stratrace {
