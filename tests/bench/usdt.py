@@ -1,6 +1,7 @@
 """What the packages' probes cost. The libraries are those that the tests' build leaves in build/packages."""
 
 import os
+import re
 import statistics
 import subprocess
 from collections.abc import Iterator
@@ -55,8 +56,9 @@ def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
             yield f"enabled `fire`, {language}", ours - disabled, "bpftrace", peer - disabled, 1 / 5
 
         count = 20_000_000
+        without = [re.sub(r"\Wprobes", "", option) for option in with_probes]  # The library alone.
         calls = [[*interpreter, *options, f"{HERE}/calls.{suffix}", str(number)]
-                 for options in (with_probes, []) for number in (count, 0)]
+                 for options in (with_probes, without) for number in (count, 0)]
         # Runs differ by more than the 2% that is at stake, and the least of several is steadier than their median.
         rounds = [[run(command).seconds for command in calls] for _ in range(2 * repeats)]
         idle, idle_start, plain, plain_start = (min(times) * 1e9 / count for times in zip(*rounds))
