@@ -98,7 +98,8 @@ bool LiveRun::trace(session::Options options) const {
   const int status = session::Session(options).run(output);
   if (attached) show_held();
   // dtrace kills what it launched. This lets the program clean up, or decline.
-  if (status < 0 && running && options.pids.empty()) kill(static_cast<pid_t>(target), SIGTERM);
+  if (status < 0 && running && options.pids.empty() && !console.failed())
+    kill(static_cast<pid_t>(target), SIGTERM);
   if (status >= 0 && !dispatcher.has_exited()) notice(fmt::format("pid {} {}", target, how_it_ended(status)));
   return closed || !running;
 }
