@@ -61,15 +61,16 @@ int summarise(const Arguments& arguments) {
                 [&](report::Report report) { sort(old_report.emplace(std::move(report)), options.sort); });
   }
   make_report(arguments, replay, found, [&](report::Report report) {
-    if (!found) {
-      throw Error(fmt::format("--function {} never matched: no function of that name was called",
-                              printable(*options.function)));
-    }
+    if (!found) return;
     sort(report, options.sort);
     if (old_report) report = report::compare(*old_report, report);
     (options.json ? report::print_json : report::print_text)(out.buffer(), report, options.top);
     out.flush();
   });
+  if (!found) {
+    throw Error(fmt::format("--function {} never matched: no function of that name was called",
+                            printable(*options.function)));
+  }
   return 0;
 }
 

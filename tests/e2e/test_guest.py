@@ -42,6 +42,9 @@ echo nop >$tracing/current_tracer
 
 stratrace truss -s -t getppid {perl} -e 'sub asks { getppid } asks()' 2>truss
 
+echo 'sub spin { 1 until (times)[0] > 1 } spin()' >spin.pl
+stratrace -qn 'profile-97 { @[ustack()] = count(); }' -c '{perl} spin.pl' >samples
+
 cat >layers.d <<'END'
 BEGIN { printf("ready\n"); }
 perl_dtrace_execute$target:::function-entry { printf("perl %s\n", copyinstr(arg0)); }
@@ -122,6 +125,10 @@ def test_someone_elses_tracing_is_left_alone(guest):
     assert guest.text("after-busy") == "function\n"
     assert bool(guest.read("busy").in_layer("kernel")) == guest.has_instances
     assert guest.has_instances or "something else is using ftrace" in guest.text("busy-notes")
+
+
+def test_samples_have_stacks(guest):
+    assert "perl main::spin" in guest.text("samples") and "`_start" in guest.text("samples")
 
 
 def test_truss_takes_stacks(guest):
