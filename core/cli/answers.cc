@@ -83,7 +83,9 @@ int export_events(const Arguments& arguments) {
   const bool progress = arguments.output || is_off_screen(file);
   if (isatty(file.descriptor()) != 0 && !format.for_terminals)
     throw Error(fmt::format("the {} format is not for a terminal; name a file with -o", format.name), 2);
-  replay_filtered(arguments, replay, *format.make(std::move(file), arguments.filter.under.empty()), progress);
+  replay_filtered(arguments, replay,
+                  *format.make(std::move(file), {arguments.filter.under.empty(), replay.closing_lines()}),
+                  progress);
   return 0;
 }
 

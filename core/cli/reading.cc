@@ -61,10 +61,11 @@ void Replay::into(stitch::EventSink& sink, bool progress, const std::function<vo
   } else {
     trouble = reader_.read_into(stitcher);
   }
+  for (const std::string& note : stitcher.notes()) closing_lines_.push_back(printable(note));
+  if (trouble) closing_lines_.push_back(printable(*trouble));
   stitcher.finish();
   if (then) then();
-  for (const std::string& note : stitcher.notes()) say(printable(note));
-  if (trouble) say(*trouble);
+  for (const std::string& line : closing_lines_) say(line);
 }
 
 bool is_off_screen(const File& output) { return lseek(output.descriptor(), 0, SEEK_CUR) >= 0; }

@@ -18,9 +18,13 @@ class Replay {
   // a long read says how far it is on stderr, if that is a terminal.
   void into(stitch::EventSink& sink, bool progress, const std::function<void()>& then = {});
 
+  // What the recording could not see, and whether it is whole. It is complete before the sink's finish().
+  [[nodiscard]] const std::vector<std::string>& closing_lines() const { return closing_lines_; }
+
  private:
   File file_;
   recording::RecordingReader reader_;
+  std::vector<std::string> closing_lines_;
 };
 
 // Whether what is written there is sure not to meet a line of progress. A pipe may end at the terminal.

@@ -39,11 +39,11 @@ class Folded final : public Paths {
 
 }  // namespace
 
-std::unique_ptr<stitch::EventSink> make_folded(File file, bool top_level) {
-  return std::make_unique<Folded>(std::move(file), top_level);
+std::unique_ptr<stitch::EventSink> make_folded(File file, const Source& source) {
+  return std::make_unique<Folded>(std::move(file), source.top_level);
 }
 
-std::unique_ptr<stitch::EventSink> make_jsonl(File file, bool /*top_level*/) {
+std::unique_ptr<stitch::EventSink> make_jsonl(File file, const Source& /*source*/) {
   return std::make_unique<views::JsonLines>(std::move(file));
 }
 

@@ -8,8 +8,12 @@
 
 namespace stratrace::exports {
 
-// `top_level` is false if only some subtrees will come, so that the time between them is nobody's.
-using MakeSink = std::unique_ptr<stitch::EventSink>(File file, bool top_level);
+struct Source {
+  bool top_level;  // False if only some subtrees will come, so that the time between them is nobody's.
+  const std::vector<std::string>& closing_lines;  // Complete by the time of finish().
+};
+
+using MakeSink = std::unique_ptr<stitch::EventSink>(File file, const Source& source);
 MakeSink make_folded, make_html, make_jsonl, make_perfetto, make_pprof;
 
 struct Format {

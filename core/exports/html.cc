@@ -25,8 +25,11 @@ constexpr size_t kTableRows = 25;
 
 class Html final : public Paths {
  public:
-  Html(File file, bool top_level)
-      : Paths(top_level), file_(std::move(file)), profile_({top_level, true, true}) {}
+  Html(File file, const Source& source)
+      : Paths(source.top_level),
+        file_(std::move(file)),
+        profile_({source.top_level, true, true}),
+        closing_lines_(source.closing_lines) {}
 
   void begin(const stitch::Plan& plan) override { profile_.begin(plan); }
   void forked(uint32_t parent_pid, uint32_t child_pid) override {
@@ -45,6 +48,7 @@ class Html final : public Paths {
     const report::Report report = profile_.report();
     json data = graph();
     data["summary"] = report::summary_text(report.recordings.front());
+    data["notes"] = closing_lines_;
     data["tables"] = json::array();
     for (const report::Table& table : report.tables) {
       if (table.rows.empty()) continue;
@@ -99,12 +103,13 @@ class Html final : public Paths {
 
   File file_;
   report::Profile profile_;
+  const std::vector<std::string>& closing_lines_;
 };
 
 }  // namespace
 
-std::unique_ptr<stitch::EventSink> make_html(File file, bool top_level) {
-  return std::make_unique<Html>(std::move(file), top_level);
+std::unique_ptr<stitch::EventSink> make_html(File file, const Source& source) {
+  return std::make_unique<Html>(std::move(file), source);
 }
 
 }  // namespace stratrace::exports

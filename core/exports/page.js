@@ -105,6 +105,7 @@ d3.select('#legend').selectAll('span')
   .data(Object.keys(COLOURS).filter((name) => recording.functions.some(({ layer }) => layer === name))).join('span')
   .style('background', (layer) => COLOURS[layer])
   .text((layer) => layer);
+d3.select('#notes').selectAll('li').data(recording.notes).join('li').text((note) => note);
 recording.tables.forEach(addTable);
 onFrame('click', zoom);
 onFrame('mouseover', (node) => d3.select('#details').text(describe(node)));

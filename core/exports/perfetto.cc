@@ -207,7 +207,7 @@ class Perfetto final : public stitch::EventSink {
 
 }  // namespace
 
-std::unique_ptr<stitch::EventSink> make_perfetto(File file, bool /*top_level*/) {
+std::unique_ptr<stitch::EventSink> make_perfetto(File file, const Source& /*source*/) {
   return std::make_unique<Perfetto>(std::move(file));
 }
 

@@ -168,8 +168,8 @@ class Pprof final : public Paths {
 
 }  // namespace
 
-std::unique_ptr<stitch::EventSink> make_pprof(File file, bool top_level) {
-  return std::make_unique<Pprof>(std::move(file), top_level);
+std::unique_ptr<stitch::EventSink> make_pprof(File file, const Source& source) {
+  return std::make_unique<Pprof>(std::move(file), source.top_level);
 }
 
 }  // namespace stratrace::exports

@@ -114,6 +114,7 @@ const frame = (start) => frames().find((div) => div.title.startsWith(start));
 const seen = {title: document.title, images: document.images.length};
 seen.colours = ['main::work', 'libc`select', 'syscall`pselect6'].map((name) => frame(name).style.background);
 seen.hostile = frame('main::<').textContent;
+seen.notes = document.querySelector('#notes').textContent;
 seen.cells = [...document.querySelectorAll('td')].map((cell) => cell.textContent);
 const widths = () => frame('main::<').offsetWidth / document.querySelector('#graph').offsetWidth;
 seen.widths = [widths()];
@@ -142,6 +143,7 @@ def test_the_page_works_in_a_browser_and_names_stay_text(user, tmp_path):
     seen = json.loads(html.unescape(re.search(r"<output>(.*)</output>", document)[1]))
     assert seen["hostile"] == f"main::{HOSTILE}" and seen["hostile"] in seen["cells"]
     assert "calls" in seen["title"] and seen["images"] == 0
+    assert "not traced: the kernel layer" in seen["notes"]
     assert len(set(seen["colours"])) == 3
     before, zoomed, reset = seen["widths"]
     assert before == reset < zoomed == 1
