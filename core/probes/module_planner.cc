@@ -130,11 +130,19 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   return *code_;
 }
 
-ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) {
+// The answer can change after a plan has been guessed, when the kernel refuses to report system calls.
+bool ModulePlanner::patches_syscalls() const {
+  if (is_libc(names_)) return true;
+  if (!goals_.inline_syscalls) return false;
+  if (!may_have_syscalls_) may_have_syscalls_ = patcher::may_have_syscalls(file_->segments());
+  return *may_have_syscalls_;
+}
+
+ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) const {
   std::vector<uint64_t> addresses;
   addresses.reserve(particulars.resolved.size());
   for (const Candidate& ifunc : particulars.resolved) addresses.push_back(ifunc.address);
-  return {std::move(addresses), particulars.untouchable, particulars.diverted};
+  return {std::move(addresses), particulars.untouchable, particulars.diverted, patches_syscalls()};
 }
 
 const Plan& ModulePlanner::plan(const Particulars& particulars) {
@@ -156,8 +164,7 @@ Plan ModulePlanner::make_plan(Particulars particulars) {
   for (const auto* list : {&std::as_const(functions_), &resolved}) {
     for (const Candidate& candidate : *list) candidates.push_back(&candidate);
   }
-  const bool syscalls =
-      is_libc(names_) || (goals_.inline_syscalls && patcher::may_have_syscalls(file_->segments()));
+  const bool syscalls = patches_syscalls();
   patcher::Actions services;
   add_unwinder_services(*file_, services);
   if (adapter_) services[interpreter_->start_function].push_back(Action::hook(Hook::interpreter, *adapter_));

@@ -78,8 +78,9 @@ class ModulePlanner {
  private:
   void choose_functions();
   patcher::CodeMap& code(const std::vector<Candidate>& resolved);
-  using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>>;
-  static Key key_of(const Particulars& particulars);
+  [[nodiscard]] bool patches_syscalls() const;
+  using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>, bool>;
+  [[nodiscard]] Key key_of(const Particulars& particulars) const;
   Plan make_plan(Particulars particulars);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);
@@ -99,6 +100,7 @@ class ModulePlanner {
   std::vector<Candidate> ifuncs_;
   std::vector<UsdtProbe> usdt_;
   std::optional<patcher::CodeMap> code_;
+  mutable std::optional<bool> may_have_syscalls_;
   // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
   std::map<Key, Plan> plans_;
 };
