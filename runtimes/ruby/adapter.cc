@@ -18,10 +18,26 @@ bool hooked;
 
 void update_hooks();
 
+void on_collection(VALUE /*data*/, Event* event) {
+  if (hooked_session != session()) return;
+  if (event->type == RUBY_INTERNAL_EVENT_GC_ENTER) return enter(collection);
+  leave(End::returned, collection);
+}
+
+void remove_hook(void (*hook)(VALUE, Event*)) {
+  rb_remove_event_hook(std::bit_cast<rb_event_hook_func_t>(hook));
+}
+
+void stop_reporting_collections() {
+  quietly([] { remove_hook(on_collection); });
+  agent.unseen("not seen: garbage collection, which this Ruby cannot report safely beside a second Ractor");
+}
+
 // Returns the span to open around the method, if any.
 [[gnu::noinline]] FunctionId begin_special(const Event& event, Role role) {
   if (role == Role::new_ractor) {
     agent.unseen("not seen: Ruby calls outside the main Ractor, which its hooks do not reach");
+    if (kRactorsBreakCollectionHooks) stop_reporting_collections();
     return kNotTraced;
   }
   // Called from Ruby, the receiver and the one argument are on top of the stack.
@@ -96,12 +112,6 @@ void on_event(VALUE /*data*/, Event* event) {
   on_any_event(event);
 }
 
-void on_collection(VALUE /*data*/, Event* event) {
-  if (hooked_session != session()) return;
-  if (event->type == RUBY_INTERNAL_EVENT_GC_ENTER) return enter(collection);
-  leave(End::returned, collection);
-}
-
 bool exiting;
 
 wire::ScriptLine locate() {
@@ -152,6 +162,7 @@ void add_hooks() {
   add_hook(on_event, events);
   if (agent.ruby.operators || (reports_c_methods() && !add_c_events_in_place(events | collection_events)))
     add_hook(on_event, kCEvents);
+  if (ractors_have_broken_collection_hooks()) stop_reporting_collections();
 }
 
 bool yjit_is_on() {
@@ -167,7 +178,7 @@ void update_hooks() {
   bool declined = false;
   quietly([&] {
     for (const auto hook : {on_event, on_collection}) {
-      if (hooked) rb_remove_event_hook(std::bit_cast<rb_event_hook_func_t>(hook));
+      if (hooked) remove_hook(hook);
     }
     declined = hooked_session % 2 != 0 && attached && !agent.ruby.under_yjit && yjit_is_on();
     hooked = hooked_session % 2 != 0 && !declined;

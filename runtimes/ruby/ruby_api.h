@@ -111,6 +111,16 @@ struct Thread {
 
 inline void** current_ractor() { return Thread::current() != nullptr ? Thread::current()->ractor : nullptr; }
 
+// A new Ractor allocates before it has a frame, and Ruby crashes if it then has a collection to report.
+#if RUBY_API_VERSION_CODE >= 30300
+inline constexpr bool kRactorsBreakCollectionHooks = false;
+inline bool ractors_have_broken_collection_hooks() { return false; }
+#else
+extern "C" [[gnu::visibility("default")]] void* ruby_single_main_ractor;
+inline constexpr bool kRactorsBreakCollectionHooks = true;
+inline bool ractors_have_broken_collection_hooks() { return ruby_single_main_ractor == nullptr; }
+#endif
+
 // Has a thread of the interpreter's call `job` at its next safe point. Safe in a signal handler.
 inline void postpone(void (*job)(void*)) {
 #if RUBY_API_VERSION_CODE >= 30300

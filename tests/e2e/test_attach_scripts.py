@@ -178,6 +178,21 @@ def test_ruby_c_methods_are_traced_on_request(user):
         assert (names[:4] == ["serve?", "  wait_for_job?", "    IO#gets?", "  handle"]) == wanted, names
 
 
+def test_ruby_may_start_a_ractor_from_one_that_is_older_than_the_attach(user):
+    service = Service(user, RUBY, "-W0", "--disable-gems", "-e", """
+        def result(ractor) = ractor.respond_to?(:value) ? ractor.value : ractor.take
+        $stdout.sync = true
+        older = Ractor.new { Ractor.receive && result(Ractor.new { 7 }) }
+        puts "ready"
+        $stdin.gets
+        GC.stress = true
+        older.send(true)
+        p result(older)""")
+    tracer = Tracer(user, "-p", service.pid)
+    assert service.finish() == "7\n"
+    assert tracer.detach().calls("ruby:Object#result")
+
+
 def test_ruby_under_yjit_is_traced_on_request(user):
     if user.run(RUBY, "--yjit", "-e", "exit RubyVM::YJIT.enabled?").returncode != 0:
         pytest.skip("this Ruby has no YJIT")

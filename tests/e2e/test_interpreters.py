@@ -98,6 +98,13 @@ def test_ruby_ractors_run_unharmed_and_are_named_as_unseen(user):
     assert len(trace.calls("ruby:Object#churn")) == 4 or "outside the main Ractor" in trace.run.stderr
 
 
+def test_a_ractor_may_start_in_the_middle_of_a_collection(user):
+    user.record_unchanged(RUBY, "-W0", "--disable-gems", "-e", """
+        GC.stress = true
+        ractor = Ractor.new { 1 }
+        p(ractor.respond_to?(:value) ? ractor.value : ractor.take)""")
+
+
 def test_an_interpreter_without_an_adapter_gets_the_other_layers_and_a_command_that_adds_one(user):
     shutil.copytree(Path(user.stratrace).parents[1], user.folder / "bare")
     adapters = user.folder / "bare/lib/stratrace/adapters"
