@@ -7,15 +7,13 @@
 namespace stratrace::d {
 
 // The machine's opcodes begin with these.
-#define STRATRACE_D_OPERATIONS(X)                                                                       \
-  X(add)                                                                                                \
-  X(subtract)                                                                                           \
-  X(multiply)                                                                                           \
-  X(divide)                                                                                             \
-  X(divide_unsigned) X(remainder) X(remainder_unsigned) X(bit_and) X(bit_or) X(bit_xor) X(shift_left)   \
-      X(shift_right) X(shift_right_unsigned) X(equal) X(unequal) X(less) X(less_unsigned) X(at_most)    \
-          X(at_most_unsigned) X(greater) X(greater_unsigned) X(at_least) X(at_least_unsigned) X(narrow) \
-              X(narrow_unsigned)
+// clang-format off
+#define STRATRACE_D_OPERATIONS(X)                                                                        \
+  X(add) X(subtract) X(multiply) X(divide) X(divide_unsigned) X(remainder) X(remainder_unsigned)         \
+  X(bit_and) X(bit_or) X(bit_xor) X(shift_left) X(shift_right) X(shift_right_unsigned)                   \
+  X(equal) X(unequal) X(less) X(less_unsigned) X(at_most) X(at_most_unsigned)                            \
+  X(greater) X(greater_unsigned) X(at_least) X(at_least_unsigned) X(narrow) X(narrow_unsigned)
+// clang-format on
 
 #define STRATRACE_D_ENUMERATOR(name) name,
 
