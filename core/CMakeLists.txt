@@ -22,7 +22,10 @@ target_link_options(agent_library PRIVATE -nostdlib -fno-sanitize=all
 set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKER_LANGUAGE C
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR})
 
-# The tracer, from its sources to its views.
+# The tracer, from its sources to its views. Each component is compiled as one unit, which reads the libraries' headers
+# once and so halves the time to install. Its files' private names must therefore differ.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 component(support SOURCES child.cc file.cc notes.cc text.cc USES lib_fmt)
 component(elf SOURCES elf_file.cc frame_rules.cc stack_walker.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc operands.cc

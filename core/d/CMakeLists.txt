@@ -14,3 +14,5 @@ add_custom_command(OUTPUT parser.cc parser.hh DEPENDS parser.y
 add_custom_command(OUTPUT lexer.cc DEPENDS lexer.l parser.hh
                    COMMAND ${FLEX} -o lexer.cc ${CMAKE_CURRENT_SOURCE_DIR}/lexer.l)
 target_sources(d PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/parser.cc ${CMAKE_CURRENT_BINARY_DIR}/lexer.cc)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/parser.cc ${CMAKE_CURRENT_BINARY_DIR}/lexer.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

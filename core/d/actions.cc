@@ -6,7 +6,6 @@
 namespace stratrace::d {
 namespace {
 
-using Kind = Statement::Kind;
 using Function = Aggregator::Function;
 
 template <typename T>
@@ -16,21 +15,22 @@ struct Signature {
   size_t most;
 };
 
-const std::map<std::string_view, Signature<Kind>> kActions = {{"clear", {Kind::clear, 1, 1}},
-                                                              {"commit", {Kind::commit, 1, 1}},
-                                                              {"denormalize", {Kind::normalize, 1, 1}},
-                                                              {"discard", {Kind::discard, 1, 1}},
-                                                              {"exit", {Kind::exit, 1, 1}},
-                                                              {"ftruncate", {Kind::ftruncate, 0, 0}},
-                                                              {"normalize", {Kind::normalize, 2, 2}},
-                                                              {"printa", {Kind::printa, 1, SIZE_MAX}},
-                                                              {"printf", {Kind::printf, 1, SIZE_MAX}},
-                                                              {"setopt", {Kind::setopt, 1, 2}},
-                                                              {"speculate", {Kind::speculate, 1, 1}},
-                                                              {"system", {Kind::system, 1, SIZE_MAX}},
-                                                              {"trace", {Kind::trace, 1, 1}},
-                                                              {"tracemem", {Kind::tracemem, 2, 3}},
-                                                              {"trunc", {Kind::trunc, 1, 2}}};
+const std::map<std::string_view, Signature<Statement::Kind>> kActions = {
+    {"clear", {Statement::Kind::clear, 1, 1}},
+    {"commit", {Statement::Kind::commit, 1, 1}},
+    {"denormalize", {Statement::Kind::normalize, 1, 1}},
+    {"discard", {Statement::Kind::discard, 1, 1}},
+    {"exit", {Statement::Kind::exit, 1, 1}},
+    {"ftruncate", {Statement::Kind::ftruncate, 0, 0}},
+    {"normalize", {Statement::Kind::normalize, 2, 2}},
+    {"printa", {Statement::Kind::printa, 1, SIZE_MAX}},
+    {"printf", {Statement::Kind::printf, 1, SIZE_MAX}},
+    {"setopt", {Statement::Kind::setopt, 1, 2}},
+    {"speculate", {Statement::Kind::speculate, 1, 1}},
+    {"system", {Statement::Kind::system, 1, SIZE_MAX}},
+    {"trace", {Statement::Kind::trace, 1, 1}},
+    {"tracemem", {Statement::Kind::tracemem, 2, 3}},
+    {"trunc", {Statement::Kind::trunc, 1, 2}}};
 
 const std::map<std::string_view, Signature<Function>> kFunctions = {
     {"avg", {Function::avg, 1, 1}},
@@ -91,7 +91,7 @@ Statement Checker::statement(const Node& node) {
   const Checked value = expression(node);
   // What takes a stack or a symbol is an action as well as a value.
   const bool is_action = value->type->is(Type::Kind::stack) || value->type->is(Type::Kind::symbol);
-  return is_action ? traced(value) : Statement{Kind::evaluate, {value}};
+  return is_action ? traced(value) : Statement{Statement::Kind::evaluate, {value}};
 }
 
 Statement Checker::traced(Checked value) {
@@ -99,7 +99,7 @@ Statement Checker::traced(Checked value) {
     value = as_string(value);
   if (value->type->size == 0 && !value->type->is_text())
     fail(value->where, "D_TRACE_VOID", "trace( ) may not be applied to a void expression");
-  return {Kind::trace, {fitted(value)}};
+  return {Statement::Kind::trace, {fitted(value)}};
 }
 
 const Expression* Checker::integer_argument(const Node& call, size_t index) {
@@ -121,30 +121,30 @@ const Aggregation* Checker::aggregation(const Node& call, size_t index) {
   return found->second;
 }
 
-Statement Checker::action(const Node& node, Kind kind) {
+Statement Checker::action(const Node& node, Statement::Kind kind) {
   Statement made{kind};
   const size_t count = node.children.size();
   switch (kind) {
-    case Kind::trace: return traced(expression(node[0]));
-    case Kind::printa: check_printa(node, made); break;
-    case Kind::system:
+    case Statement::Kind::trace: return traced(expression(node[0]));
+    case Statement::Kind::printa: check_printa(node, made); break;
+    case Statement::Kind::system:
       if (!program_.options.destructive)
         fail(node.where, "D_DESTRUCTIVE", "destructive actions not allowed: system( ) needs -w");
       [[fallthrough]];
-    case Kind::printf: check_printf(node, made); break;
-    case Kind::clear:
-    case Kind::trunc:
-    case Kind::normalize:
+    case Statement::Kind::printf: check_printf(node, made); break;
+    case Statement::Kind::clear:
+    case Statement::Kind::trunc:
+    case Statement::Kind::normalize:
       made.aggregations = {aggregation(node, 0)};
       made.arguments = {count == 2 ? integer_argument(node, 1)
-                                   : constant(node.where, kind == Kind::normalize ? 1 : 0)};
+                                   : constant(node.where, kind == Statement::Kind::normalize ? 1 : 0)};
       break;
-    case Kind::setopt:
+    case Statement::Kind::setopt:
       for (const Node* argument : node.children) made.arguments.push_back(as_string(expression(*argument)));
       if (std::ranges::count(made.arguments, nullptr) != 0)
         fail(node.where, "D_PROTO_ARG", "setopt( ) takes strings");
       break;
-    case Kind::tracemem:
+    case Statement::Kind::tracemem:
       if (constant_of(node[1], "D_TRACEMEM_SIZE", "tracemem( ) argument #2") <= 0)
         fail(node.where, "D_TRACEMEM_SIZE", "tracemem( ) argument #2 must be positive");
       made.arguments = {as_scalar(expression(node[0])), expression(node[1]),
@@ -255,7 +255,7 @@ Statement Checker::aggregate(const Node& node) {
   if (known->aggregator != aggregator)
     fail(node.where, "D_AGG_REDEF",
          "aggregation redefined: {} was given another function, or other parameters", name);
-  Statement made{Kind::aggregate, match_keys(node.where, name, given, known->keys), {known}};
+  Statement made{Statement::Kind::aggregate, match_keys(node.where, name, given, known->keys), {known}};
   for (size_t i = 0; i < given.size(); ++i) {
     if (made.arguments[i]->type->size > known->keys[i]->size) known->keys[i] = made.arguments[i]->type;
   }

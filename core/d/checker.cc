@@ -3,8 +3,6 @@
 namespace stratrace::d {
 namespace {
 
-using Kind = Statement::Kind;
-
 // A speculation takes all that its clause records, and so must come first.
 void check_speculation(const Location& where, const std::vector<Statement>& statements) {
   bool speculating = false;
@@ -14,21 +12,21 @@ void check_speculation(const Location& where, const std::vector<Statement>& stat
     const auto refuse = [&](bool wrong, const char* tag, const char* what, const char* after) {
       if (wrong) fail(where, tag, "{} may not follow {}", what, after);
     };
-    const bool records = statement.kind >= Kind::trace;
-    if (statement.kind == Kind::speculate) {
+    const bool records = statement.kind >= Statement::Kind::trace;
+    if (statement.kind == Statement::Kind::speculate) {
       refuse(speculating, "D_SPEC_SPEC", "speculate( )", "speculate( )");
       refuse(committing, "D_SPEC_COMM", "speculate( )", "commit( )");
       refuse(recording, "D_SPEC_DREC", "speculate( )", "data-recording action(s)");
       speculating = true;
-    } else if (statement.kind == Kind::commit) {
+    } else if (statement.kind == Statement::Kind::commit) {
       refuse(speculating, "D_COMM_SPEC", "commit( )", "speculate( )");
       refuse(recording, "D_COMM_DREC", "commit( )", "data-recording action(s)");
       committing = true;
     }
-    refuse(speculating && statement.kind == Kind::aggregate, "D_AGG_SPEC", "aggregating actions",
+    refuse(speculating && statement.kind == Statement::Kind::aggregate, "D_AGG_SPEC", "aggregating actions",
            "speculate( )");
-    refuse(speculating && statement.kind == Kind::exit, "D_EXIT_SPEC", "exit( )", "speculate( )");
-    refuse(speculating && statement.kind == Kind::system, "D_ACT_SPEC", "destructive actions",
+    refuse(speculating && statement.kind == Statement::Kind::exit, "D_EXIT_SPEC", "exit( )", "speculate( )");
+    refuse(speculating && statement.kind == Statement::Kind::system, "D_ACT_SPEC", "destructive actions",
            "speculate( )");
     refuse(committing && records, "D_DREC_COMM", "data-recording actions", "commit( )");
     recording |= records;
@@ -107,8 +105,8 @@ bool Checker::check_clauses(const std::vector<Unit>& units) {
       if (item->has(2)) check_body((*item)[2], clause.statements);
       check_speculation(item->where, clause.statements);
       if (clause.statements.empty() ||
-          (clause.statements.size() == 1 && clause.statements[0].kind == Kind::speculate))
-        clause.statements.push_back({Kind::nothing});
+          (clause.statements.size() == 1 && clause.statements[0].kind == Statement::Kind::speculate))
+        clause.statements.push_back({Statement::Kind::nothing});
     }
   }
   return !incomplete_;
@@ -122,7 +120,7 @@ void Checker::check_body(const Node& node, std::vector<Statement>& into) {
   // `CONDITION ? ACTION : 1;` is how scripts said `if` before D had it.
   if (node.kind != Node::Kind::branch && node.kind != Node::Kind::conditional)
     return attempt([&] { into.push_back(statement(node)); });
-  Statement branch{Kind::branch};
+  Statement branch{Statement::Kind::branch};
   attempt([&] {
     const Checked condition = as_condition(expression(node[0]));
     if (condition == nullptr)

@@ -6,22 +6,21 @@
 namespace stratrace::d {
 namespace {
 
-using Kind = Node::Kind;
-
 constexpr uint64_t kMaxStorage = 64 << 20;
 
 uint64_t round_up(uint64_t value, uint64_t step) { return (value + step - 1) / step * step; }
 
 size_t count_word(const Node& specifiers, std::string_view word) {
-  return std::count_if(specifiers.children.begin(), specifiers.children.end(),
-                       [&](const Node* node) { return node->kind == Kind::word && node->text == word; });
+  return std::count_if(specifiers.children.begin(), specifiers.children.end(), [&](const Node* node) {
+    return node->kind == Node::Kind::word && node->text == word;
+  });
 }
 
 std::string spelling_of(const Node& parameter) {
   std::string text;
   for (const Node* specifier : parameter[0].children) text += (text.empty() ? "" : " ") + specifier->text;
-  for (const Node* part = &parameter[1][0]; part->kind != Kind::declared; part = &(*part)[0]) {
-    if (part->kind == Kind::function_of) return "void *";
+  for (const Node* part = &parameter[1][0]; part->kind != Node::Kind::declared; part = &(*part)[0]) {
+    if (part->kind == Node::Kind::function_of) return "void *";
     text += text.ends_with('*') ? "*" : " *";
   }
   return text;
@@ -41,13 +40,13 @@ ProviderDefinition provider_of(const Node& node) {
 }  // namespace
 
 void Checker::declare(const Node& item) {
-  if (item.kind == Kind::provider) return program_.provider_definitions.push_back(provider_of(item));
-  if (item.kind == Kind::inlined) return define(item.where, {single(item[0]), &item[1]});
-  if (item.kind != Kind::declaration) return;
+  if (item.kind == Node::Kind::provider) return program_.provider_definitions.push_back(provider_of(item));
+  if (item.kind == Node::Kind::inlined) return define(item.where, {single(item[0]), &item[1]});
+  if (item.kind != Node::Kind::declaration) return;
   const Node& specifiers = item[0];
   const Type* base = base_type(specifiers);
   if (item[1].children.empty() && !base->is(Type::Kind::record) &&
-      specifiers.children.back()->kind != Kind::enumeration) {
+      specifiers.children.back()->kind != Node::Kind::enumeration) {
     fail(item.where, "D_DECL_USELESS", "useless declaration");
   }
   for (const Node* declarator : item[1].children) {
@@ -112,9 +111,9 @@ void Checker::define(const Location& where, Definition definition) {
 const Type* Checker::base_type(const Node& specifiers) {
   std::vector<const Type*> found;
   for (const Node* node : specifiers.children) {
-    if (node->kind == Kind::record) found.push_back(record_type(*node));
-    if (node->kind == Kind::enumeration) found.push_back(enumeration_type(*node));
-    if (node->kind == Kind::type_name) found.push_back(types_.find(node->text));
+    if (node->kind == Node::Kind::record) found.push_back(record_type(*node));
+    if (node->kind == Node::Kind::enumeration) found.push_back(enumeration_type(*node));
+    if (node->kind == Node::Kind::type_name) found.push_back(types_.find(node->text));
   }
   const auto count = [&](std::string_view word) { return count_word(specifiers, word); };
   for (const char* word : {"void", "string", "float", "double"})
@@ -165,7 +164,7 @@ const Type* Checker::record_type(const Node& node) {
     const Type* base = base_type((*declaration)[0]);
     if ((*declaration)[1].children.empty()) add_member(declaration->where, "", base, {});
     for (const Node* field : (*declaration)[1].children) {
-      const bool has_bits = field->kind == Kind::bit_field;
+      const bool has_bits = field->kind == Node::Kind::bit_field;
       const Declared declared = apply(has_bits ? (*field)[0] : *field, base);
       if (!declared.keys.empty())
         fail(field->where, "D_DECL_DYNOBJ", "a member cannot be an associative array");
@@ -199,15 +198,15 @@ const Type* Checker::enumeration_type(const Node& node) {
 
 Checker::Declared Checker::apply(const Node& declarator, const Type* type) {
   switch (declarator.kind) {
-    case Kind::declared: return {declarator.text, type};
-    case Kind::pointer_to: return apply(declarator[0], types_.pointer_to(type));
-    case Kind::function_of: return apply(declarator[0], types_["function"]);
-    case Kind::array_of: break;
+    case Node::Kind::declared: return {declarator.text, type};
+    case Node::Kind::pointer_to: return apply(declarator[0], types_.pointer_to(type));
+    case Node::Kind::function_of: return apply(declarator[0], types_["function"]);
+    case Node::Kind::array_of: break;
     default: fail(declarator.where, "D_SYNTAX", "a bit-field must be a member of a struct or union");
   }
   const Node& bounds = declarator[1];
   if (bounds.children.empty()) return apply(declarator[0], types_.array_of(type, 0));
-  if (bounds[0].kind != Kind::declaration) {
+  if (bounds[0].kind != Node::Kind::declaration) {
     const int64_t count = constant_of(bounds[0], "D_DECL_ARRSUB", "an array's size");
     if (count < 0) fail(bounds.where, "D_DECL_ARRSUB", "an array's size cannot be negative");
     if (type->size == 0) fail(bounds.where, "D_DECL_INCOMPLETE", "there can be no array of {}", type->name);
@@ -215,7 +214,7 @@ Checker::Declared Checker::apply(const Node& declarator, const Type* type) {
       fail(bounds.where, "D_DECL_ARRBIG", "the array is over the limit of {} MB", kMaxTypeSize >> 20);
     return apply(declarator[0], types_.array_of(type, count));
   }
-  if (declarator[0].kind != Kind::declared)
+  if (declarator[0].kind != Node::Kind::declared)
     fail(bounds.where, "D_DECL_DYNOBJ", "an associative array cannot be part of another type");
   Declared declared{declarator[0].text, type};
   for (const Node* parameter : bounds.children) {

@@ -13,8 +13,6 @@
 namespace stratrace::d {
 namespace {
 
-using Kind = Type::Kind;
-
 constexpr int kMaxWidth = 1 << 16;
 
 bool is_one_of(char letter, std::string_view letters) {
@@ -95,13 +93,13 @@ std::string date_of(int64_t nanoseconds, const char* format) {
 }  // namespace
 
 const char* Conversion::mismatch(const Type& type) const {
-  if (wants_string()) return type.is(Kind::string) ? nullptr : "char [] or string (or use stringof)";
-  if (letter == 'k') return type.is(Kind::stack) ? nullptr : "stack";
+  if (wants_string()) return type.is(Type::Kind::string) ? nullptr : "char [] or string (or use stringof)";
+  if (letter == 'k') return type.is(Type::Kind::stack) ? nullptr : "stack";
   if (is_one_of(letter, "aA"))
-    return type.is_scalar() || type.is(Kind::symbol) ? nullptr : "pointer or symbol";
-  if (is_one_of(letter, "eEfgG")) return type.is(Kind::floating) ? nullptr : "float or double";
+    return type.is_scalar() || type.is(Type::Kind::symbol) ? nullptr : "pointer or symbol";
+  if (is_one_of(letter, "eEfgG")) return type.is(Type::Kind::floating) ? nullptr : "float or double";
   if (is_one_of(letter, "opxX")) return type.is_scalar() ? nullptr : "pointer or integer";
-  return type.is(Kind::integer) ? nullptr : "char, short, int, long, or long long";
+  return type.is(Type::Kind::integer) ? nullptr : "char, short, int, long, or long long";
 }
 
 Format::Format(const Location& where, std::string_view function, std::string_view text) {
@@ -149,7 +147,7 @@ std::string Formatter::shown(std::string_view text) const {
 void Formatter::convert(std::string& out, const Conversion& conversion, Value value) const {
   if (value.type->is_text()) {
     const std::string_view text = value.text();
-    if (value.type->is(Kind::stack)) out += '\n';
+    if (value.type->is(Type::Kind::stack)) out += '\n';
     return pad(out, conversion,
                conversion.letter == 'S' ? escaped(text).substr(0, conversion.precision)
                                         : shown(text.substr(0, conversion.precision)));
@@ -206,7 +204,7 @@ void Formatter::print(std::string& out, const Format& format, std::span<const Va
 }
 
 void Formatter::print_plainly(std::string& out, Value value, int string_width) const {
-  if (value.type->is(Kind::stack)) {
+  if (value.type->is(Type::Kind::stack)) {
     out += '\n' + shown(value.text());
   } else if (value.type->is_text()) {
     if (string_width != 0) out += "  ";

@@ -7,8 +7,6 @@
 namespace stratrace::d {
 namespace {
 
-using Kind = Statement::Kind;
-
 constexpr int kTracedStringWidth = 33;
 
 std::string describe(const Fault& fault) {
@@ -31,37 +29,39 @@ void Machine::act(const Bytecode::Action& action) {
   values_.clear();
   for (size_t i = 0; i < arguments.size(); ++i)
     values_.push_back({statement.arguments[i]->type, arguments[i]});
-  if (statement.kind == Kind::speculate) return journal_.speculate(arguments[0]);
-  if (statement.kind < Kind::trace) return journal_.resolve(arguments[0], statement.kind == Kind::commit);
+  if (statement.kind == Statement::Kind::speculate) return journal_.speculate(arguments[0]);
+  if (statement.kind < Statement::Kind::trace)
+    return journal_.resolve(arguments[0], statement.kind == Statement::Kind::commit);
 
   std::string& out = journal_.text();
   switch (statement.kind) {
-    case Kind::trace:
+    case Statement::Kind::trace:
       if (const Type& type = *values_[0].type; type.is_composite())
         return print_bytes(out, {values_[0].text(), type.size});
       if (options_.raw_bytes && values_[0].type->is(Type::Kind::string))
         return print_bytes(out, arguments.text(0));
       return formatter_.print_plainly(out, values_[0], options_.quiet ? 0 : kTracedStringWidth);
-    case Kind::tracemem: {
+    case Statement::Kind::tracemem: {
       const uint64_t size = std::min(arguments[1], arguments[2]);
       return print_bytes(out, {memory_.at(arguments[0], size), size});
     }
-    case Kind::printf: return formatter_.print(out, statement.format, values_);
-    case Kind::system: {
+    case Statement::Kind::printf: return formatter_.print(out, statement.format, values_);
+    case Statement::Kind::system: {
       std::string command;
       Formatter().print(command, statement.format, values_);
       return journal_.add_command(std::move(command));
     }
-    case Kind::printa:
+    case Statement::Kind::printa:
       if (!statement.has_format) out += '\n';
       return aggregations_.print(out, statement.aggregations,
                                  statement.has_format ? &statement.format : nullptr);
-    case Kind::clear: return aggregations_.clear(*statement.aggregations[0]);
-    case Kind::trunc: return aggregations_.truncate(*statement.aggregations[0], arguments.integer(0));
-    case Kind::normalize:
+    case Statement::Kind::clear: return aggregations_.clear(*statement.aggregations[0]);
+    case Statement::Kind::trunc:
+      return aggregations_.truncate(*statement.aggregations[0], arguments.integer(0));
+    case Statement::Kind::normalize:
       if (arguments.integer(0) <= 0) throw Fault{arguments[0] == 0 ? Fault::divide_by_zero : Fault::illegal};
       return aggregations_.normalize(*statement.aggregations[0], arguments.integer(0));
-    case Kind::setopt: {
+    case Statement::Kind::setopt: {
       const std::string_view name = arguments.text(0);
       const auto trouble =
           Options::is_dynamic(name)
@@ -70,8 +70,8 @@ void Machine::act(const Bytecode::Action& action) {
       if (trouble) journal_.say(fmt::format("couldn't set option \"{}\": {}", name, *trouble));
       return;
     }
-    case Kind::ftruncate: return journal_.truncate();
-    case Kind::exit: exit_status_ = static_cast<int>(arguments[0]); return;
+    case Statement::Kind::ftruncate: return journal_.truncate();
+    case Statement::Kind::exit: exit_status_ = static_cast<int>(arguments[0]); return;
     default: return;
   }
 }

@@ -45,7 +45,7 @@ uint64_t swap_16(Machine& /*machine*/, In in) { return __builtin_bswap16(in[0]);
 uint64_t swap_32(Machine& /*machine*/, In in) { return __builtin_bswap32(in[0]); }
 uint64_t swap_64(Machine& /*machine*/, In in) { return __builtin_bswap64(in[0]); }
 
-constexpr Subroutine kSubroutines[] = {
+constexpr Subroutine kMemorySubroutines[] = {
     {"alloca", "void *", "i", [](Machine& m, In in) { return m.memory().allocate(in[0]); }},
     {"bcopy", "void", "ppi", [](Machine& m, In in) { return move_bytes(m.memory(), in[0], in[1], in[2]); }},
     {"copyin", "void *", "pi", [](Machine& m, In in) { return m.memory().copy_in(in[0], in[1]); }},
@@ -71,6 +71,6 @@ constexpr Subroutine kSubroutines[] = {
 
 }  // namespace
 
-std::span<const Subroutine> memory_subroutines() { return kSubroutines; }
+std::span<const Subroutine> memory_subroutines() { return kMemorySubroutines; }
 
 }  // namespace stratrace::d

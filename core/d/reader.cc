@@ -10,8 +10,6 @@
 namespace stratrace::d {
 namespace {
 
-using Kind = Node::Kind;
-
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 }  // namespace
@@ -38,13 +36,14 @@ void Reader::check_arguments_used() const {
   }
 }
 
-Node* Reader::make(Kind kind, std::string text, std::initializer_list<Node*> children) {
+Node* Reader::make(Node::Kind kind, std::string text, std::initializer_list<Node*> children) {
   Node* node = &nodes_.emplace_back(Node{kind, where, std::move(text)});
   for (Node* child : children) append(node, child);
   return node;
 }
 
-Node* Reader::make_at(const Node* first, Kind kind, std::string text, std::initializer_list<Node*> children) {
+Node* Reader::make_at(const Node* first, Node::Kind kind, std::string text,
+                      std::initializer_list<Node*> children) {
   Node* node = make(kind, std::move(text), children);
   node->where = first->where;
   return node;
@@ -59,7 +58,7 @@ Node* Reader::append(Node* list, Node* child) {
 
 Node* Reader::declare(Node* declaration) {
   for (const Node* specifier : (*declaration)[0].children) {
-    if (specifier->kind != Kind::word || specifier->text != "typedef") continue;
+    if (specifier->kind != Node::Kind::word || specifier->text != "typedef") continue;
     for (const Node* declarator : (*declaration)[1].children) type_names_.insert(declared_name(*declarator));
   }
   return declaration;
@@ -70,7 +69,7 @@ Node* Reader::integer(std::string_view text) {
   const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
   const std::string_view digits = text.substr(0, text.size() - suffix.size()).substr(hexadecimal ? 2 : 0);
   const int base = hexadecimal ? 16 : text.starts_with('0') ? 8 : 10;
-  Node* node = make(Kind::integer);
+  Node* node = make(Node::Kind::integer);
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), node->number, base);
   if (error == std::errc::result_out_of_range)
     fail(where, "D_INT_OFLOW", "constant {} results in integer overflow", text);
@@ -115,13 +114,13 @@ std::string Reader::unescape(std::string_view quoted) const {
   return text;
 }
 
-Node* Reader::string(std::string_view quoted) { return make(Kind::string, unescape(quoted)); }
+Node* Reader::string(std::string_view quoted) { return make(Node::Kind::string, unescape(quoted)); }
 
 Node* Reader::character(std::string_view quoted) {
   const std::string text = unescape(quoted);
   if (text.empty()) fail(where, "D_CHR_NULL", "empty character constant");
   if (text.size() > sizeof(uint64_t)) fail(where, "D_CHR_OFLOW", "character constant is too long");
-  Node* node = make(Kind::integer, text.size() <= sizeof(int) ? "int" : "long");
+  Node* node = make(Node::Kind::integer, text.size() <= sizeof(int) ? "int" : "long");
   for (const char c : text) node->number = node->number << 8 | static_cast<uint8_t>(c);
   if (text.size() == 1) node->number = int64_t{text[0]};
   return node;
@@ -149,17 +148,17 @@ std::optional<std::string> Reader::macro_value(std::string_view name) {
 
 Node* Reader::macro(std::string_view text) {
   // The target has no pid until it is launched, so this one is a variable.
-  if (text == "$target") return make(Kind::name, std::string(text));
-  if (text == "$$target") return make(Kind::call, "lltostr", {macro("$target")});
-  if (text == "$0") return make(Kind::string, name_);
-  if (text.starts_with("$$")) return make(Kind::string, macro_value(text.substr(2)).value_or(""));
+  if (text == "$target") return make(Node::Kind::name, std::string(text));
+  if (text == "$$target") return make(Node::Kind::call, "lltostr", {macro("$target")});
+  if (text == "$0") return make(Node::Kind::string, name_);
+  if (text.starts_with("$$")) return make(Node::Kind::string, macro_value(text.substr(2)).value_or(""));
   const std::string value = macro_value(text.substr(1)).value_or("0");
   const size_t sign = value.starts_with('-') || value.starts_with('+') ? 1 : 0;
   if (value.size() > sign && is_digit(value[sign]))
-    return make(Kind::prefix, sign != 0 ? value.substr(0, 1) : "+", {integer(value.substr(sign))});
+    return make(Node::Kind::prefix, sign != 0 ? value.substr(0, 1) : "+", {integer(value.substr(sign))});
   if (value.size() >= 2 && value.starts_with('"') && value.ends_with('"'))
-    return make(Kind::string, value.substr(1, value.size() - 2));
-  return make(Kind::name, value);
+    return make(Node::Kind::string, value.substr(1, value.size() - 2));
+  return make(Node::Kind::name, value);
 }
 
 Node* Reader::description(std::string_view text) {
@@ -176,7 +175,7 @@ Node* Reader::description(std::string_view text) {
     expanded += name == "target" ? "$target" : macro_value(name).value_or(as_string ? "" : "0");
     text.remove_prefix(name.size());
   }
-  return make(Kind::description, expanded.append(text));
+  return make(Node::Kind::description, expanded.append(text));
 }
 
 void Reader::directive(std::string_view text) {

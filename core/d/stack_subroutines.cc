@@ -48,7 +48,7 @@ uint64_t symbol(Machine& m, In address) {
 
 constexpr uint32_t kWholeStack = kUserStack | kScriptFrames;
 
-constexpr Subroutine kSubroutines[] = {
+constexpr Subroutine kStackSubroutines[] = {
     {"ustack", "stack", "|ii", user_stack, kWholeStack},
     {"jstack", "stack", "|ii", user_stack, kWholeStack},
     {"stack", "stack", "|i", kernel_stack, kKernelStack},
@@ -60,14 +60,14 @@ constexpr Subroutine kSubroutines[] = {
     {"mod", "symbol", "p", symbol<false, Part::module>, kKernelStack},
 };
 
-constexpr Subroutine kVariables[] = {
+constexpr Subroutine kStackVariables[] = {
     {"ucaller", "uint64_t", "", [](Machine& m, In) { return m.world().stacks->caller(m.firing()); },
      kUserStack | kSymbols},
 };
 
 }  // namespace
 
-std::span<const Subroutine> stack_subroutines() { return kSubroutines; }
-std::span<const Subroutine> stack_variables() { return kVariables; }
+std::span<const Subroutine> stack_subroutines() { return kStackSubroutines; }
+std::span<const Subroutine> stack_variables() { return kStackVariables; }
 
 }  // namespace stratrace::d

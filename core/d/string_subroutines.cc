@@ -98,7 +98,7 @@ uint64_t change_case(Machine& m, In in) {
   return m.memory().keep(text);
 }
 
-constexpr Subroutine kSubroutines[] = {
+constexpr Subroutine kStringSubroutines[] = {
     {"basename", "string", "s", last_component},
     {"cleanpath", "string", "s", clean_path},
     {"dirname", "string", "s", folder},
@@ -126,6 +126,6 @@ constexpr Subroutine kSubroutines[] = {
 
 }  // namespace
 
-std::span<const Subroutine> string_subroutines() { return kSubroutines; }
+std::span<const Subroutine> string_subroutines() { return kStringSubroutines; }
 
 }  // namespace stratrace::d

@@ -34,7 +34,7 @@ uint64_t cpu_time(Machine& m, In /*none*/) {
   return it.last_cpu_time = std::max({it.last_cpu_time, it.cpu_time + running, uint64_t{1}});
 }
 
-constexpr Subroutine kVariables[] = {
+constexpr Subroutine kThreadVariables[] = {
     {"$target", "pid_t", "", [](Machine& m, In) -> uint64_t { return m.world().target; }, kTarget},
     {"cpu", "processorid_t", "", [](Machine& m, In) -> uint64_t { return thread(m).cpu; }, kCpu},
     {"curlwpsinfo", "lwpsinfo_t *", "", [](Machine& m, In) -> uint64_t { return thread(m).tid; }},
@@ -73,6 +73,6 @@ constexpr Subroutine kVariables[] = {
 
 }  // namespace
 
-std::span<const Subroutine> thread_variables() { return kVariables; }
+std::span<const Subroutine> thread_variables() { return kThreadVariables; }
 
 }  // namespace stratrace::d

@@ -4,8 +4,6 @@
 
 namespace stratrace::d {
 
-using Kind = Type::Kind;
-
 Types::Types(uint64_t string_size) {
   const auto add = [&](Type type) {
     const Type& added = all_.emplace_back(std::move(type));
@@ -13,16 +11,16 @@ Types::Types(uint64_t string_size) {
   };
   for (const auto& [name, size] :
        {std::pair("char", 1UL), {"short", 2}, {"int", 4}, {"long", 8}, {"long long", 8}}) {
-    add({Kind::integer, name, size, size, true});
-    add({Kind::integer, std::string("unsigned ") + name, size, size, false});
+    add({Type::Kind::integer, name, size, size, true});
+    add({Type::Kind::integer, std::string("unsigned ") + name, size, size, false});
   }
   for (const auto& [name, size] : {std::pair("float", 4UL), {"double", 8}, {"long double", 16}})
-    add({Kind::floating, name, size, size});
-  add({Kind::none, "void"});
-  add({Kind::function, "function"});
-  add({Kind::string, "string", string_size});
-  add({Kind::stack, "stack"});
-  add({Kind::symbol, "symbol"});
+    add({Type::Kind::floating, name, size, size});
+  add({Type::Kind::none, "void"});
+  add({Type::Kind::function, "function"});
+  add({Type::Kind::string, "string", string_size});
+  add({Type::Kind::stack, "stack"});
+  add({Type::Kind::symbol, "symbol"});
 }
 
 const Type* Types::find(std::string_view name) const {
@@ -37,15 +35,15 @@ const Type* Types::operator[](std::string_view name) {
 const Type* Types::pointer_to(const Type* target) {
   const Type*& known = pointers_[target];
   if (known == nullptr)
-    known =
-        &all_.emplace_back(Type{Kind::pointer, fmt::format("{:.200} *", target->name), 8, 8, false, target});
+    known = &all_.emplace_back(
+        Type{Type::Kind::pointer, fmt::format("{:.200} *", target->name), 8, 8, false, target});
   return known;
 }
 
 const Type* Types::array_of(const Type* element, uint64_t count) {
   const Type*& known = arrays_[{element, count}];
   if (known == nullptr) {
-    known = &all_.emplace_back(Type{Kind::array, fmt::format("{:.200} [{}]", element->name, count),
+    known = &all_.emplace_back(Type{Type::Kind::array, fmt::format("{:.200} [{}]", element->name, count),
                                     element->size * count, element->alignment, false, element});
   }
   return known;
@@ -54,7 +52,7 @@ const Type* Types::array_of(const Type* element, uint64_t count) {
 Type* Types::record(const std::string& name) {
   Type*& known = records_[name];
   if (known == nullptr || name.find(' ') == std::string::npos)
-    known = &all_.emplace_back(Type{Kind::record, name});
+    known = &all_.emplace_back(Type{Type::Kind::record, name});
   return known;
 }
 

@@ -19,8 +19,8 @@ constexpr size_t kMaxFiles = 512;
 
 // The process is about to exit, and freeing libc's plan piece by piece would hold that up by milliseconds.
 Planners::~Planners() {
-  static auto* const kept = new std::vector<decltype(files_)>;
-  kept->push_back(std::move(files_));
+  static auto* const kept = new (std::nothrow) std::vector<decltype(files_)>;
+  if (kept != nullptr) kept->push_back(std::move(files_));
 }
 
 std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const ModuleNames& names) {

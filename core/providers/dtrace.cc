@@ -4,29 +4,31 @@
 namespace stratrace::providers {
 namespace {
 
-d::ProbeName named(const char* name) { return {"dtrace", "", "", name}; }
+d::ProbeName dtrace_probe(const char* name) { return {"dtrace", "", "", name}; }
 
-std::vector<d::ProbeName> probes_for(const d::Description& description) {
-  return matching(description, {named("BEGIN"), named("END"), named("ERROR")});
+std::vector<d::ProbeName> dtrace_probes(const d::Description& description) {
+  return matching(description, {dtrace_probe("BEGIN"), dtrace_probe("END"), dtrace_probe("ERROR")});
 }
 
 class Dtrace : public Provider {
   [[nodiscard]] bool claims(const d::Description& description) const override {
-    return !probes_for(description).empty();
+    return !dtrace_probes(description).empty();
   }
   [[nodiscard]] bool follows_threads() const override { return false; }
   Match match(const d::Description& description, Subject& /*subject*/) override {
-    return {probes_for(description)};
+    return {dtrace_probes(description)};
   }
   void prepare(const Request& request, session::Options& /*options*/) override {
     request.refuse_copies("it fires in the tracer");
   }
 
   void start() override {
-    machine_->set_error_clauses(enablings_of(named("ERROR")));
-    fire(enablings_of(named("BEGIN")), dispatcher_->own_firing(0));
+    machine_->set_error_clauses(enablings_of(dtrace_probe("ERROR")));
+    fire(enablings_of(dtrace_probe("BEGIN")), dispatcher_->own_firing(0));
   }
-  void finish() override { fire(enablings_of(named("END")), dispatcher_->own_firing(dispatcher_->time())); }
+  void finish() override {
+    fire(enablings_of(dtrace_probe("END")), dispatcher_->own_firing(dispatcher_->time()));
+  }
 };
 
 }  // namespace

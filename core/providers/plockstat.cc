@@ -59,7 +59,7 @@ constexpr Operation kOperations[] = {
 };
 
 template <typename Visit>
-void for_each_probe(const d::Description& description, const Visit& visit) {
+void for_each_step(const d::Description& description, const Visit& visit) {
   if (!names_provider(description, "plockstat")) return;
   for (const Operation& operation : kOperations) {
     for (unsigned step = 0; step < kStepCount; ++step) {
@@ -92,7 +92,7 @@ class Plockstat : public Provider {
 
   Match match(const d::Description& description, Subject& /*subject*/) override {
     Match found{.of_process = true};
-    for_each_probe(description, [&](const Operation& operation, unsigned step) {
+    for_each_step(description, [&](const Operation& operation, unsigned step) {
       found.probes.push_back(operation.probe(step));
     });
     return found;
@@ -107,7 +107,7 @@ class Plockstat : public Provider {
       options.captures.native.push_back({glob, 2});
       return glob;
     };
-    for_each_probe(request.description, [&](const Operation& operation, unsigned step) {
+    for_each_step(request.description, [&](const Operation& operation, unsigned step) {
       const std::string glob = trace(operation.function);
       const bool blocks = step == kBlock || step == kBlocked;
       options.syscall_layer |= blocks;
@@ -130,7 +130,7 @@ class Plockstat : public Provider {
       site.enablings[step] = enablings_named(
           [&](const d::Description& description) {
             std::optional<d::ProbeName> name;
-            for_each_probe(description, [&](const Operation& other, unsigned other_step) {
+            for_each_step(description, [&](const Operation& other, unsigned other_step) {
               if (&other == operation && other_step == step) name = operation->probe(step);
             });
             return name;

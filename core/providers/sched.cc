@@ -7,18 +7,19 @@ namespace {
 
 using wire::Mark;
 
-d::ProbeName named(const char* name) { return {"sched", "", "", name}; }
+d::ProbeName sched_probe(const char* name) { return {"sched", "", "", name}; }
 
-std::vector<d::ProbeName> probes_for(const d::Description& description) {
-  return matching(description, {named("off-cpu"), named("on-cpu"), named("preempt"), named("sleep")});
+std::vector<d::ProbeName> sched_probes(const d::Description& description) {
+  return matching(description, {sched_probe("off-cpu"), sched_probe("on-cpu"), sched_probe("preempt"),
+                                sched_probe("sleep")});
 }
 
 class Sched : public Provider {
   [[nodiscard]] bool claims(const d::Description& description) const override {
-    return !probes_for(description).empty();
+    return !sched_probes(description).empty();
   }
   Match match(const d::Description& description, Subject& /*subject*/) override {
-    return {probes_for(description)};
+    return {sched_probes(description)};
   }
 
   void prepare(const Request& request, session::Options& options) override {
@@ -29,10 +30,10 @@ class Sched : public Provider {
   }
 
   void start() override {
-    off_ = enablings_of(named("off-cpu"));
-    on_ = enablings_of(named("on-cpu"));
-    preempt_ = enablings_of(named("preempt"));
-    sleep_ = enablings_of(named("sleep"));
+    off_ = enablings_of(sched_probe("off-cpu"));
+    on_ = enablings_of(sched_probe("on-cpu"));
+    preempt_ = enablings_of(sched_probe("preempt"));
+    sleep_ = enablings_of(sched_probe("sleep"));
   }
 
   void record(const recording::Record& record, d::Firing& firing) override {

@@ -5,7 +5,7 @@
 namespace stratrace::providers {
 namespace {
 
-std::vector<d::ProbeName> probes_for(const d::Description& description) {
+std::vector<d::ProbeName> tick_probes(const d::Description& description) {
   return timer_probes(description, "tick-", {1, 10, 100, 500, 1000, 5000});
 }
 
@@ -17,11 +17,11 @@ class Tick : public Provider {
   };
 
   [[nodiscard]] bool claims(const d::Description& description) const override {
-    return !probes_for(description).empty();
+    return !tick_probes(description).empty();
   }
   [[nodiscard]] bool follows_threads() const override { return false; }
   Match match(const d::Description& description, Subject& /*subject*/) override {
-    return {probes_for(description)};
+    return {tick_probes(description)};
   }
   void prepare(const Request& request, session::Options& /*options*/) override {
     request.refuse_arguments(0, "it fires in the tracer, and has no program counter");
@@ -31,7 +31,7 @@ class Tick : public Provider {
   void start() override {
     std::set<d::ProbeName> seen;
     for (const Request& request : requests_) {
-      for (const d::ProbeName& probe : probes_for(request.description)) {
+      for (const d::ProbeName& probe : tick_probes(request.description)) {
         const uint64_t interval = interval_of(probe);
         if (seen.insert(probe).second) timers_.push_back({interval, interval, enablings_of(probe)});
       }

@@ -44,7 +44,8 @@ inline void show(uint8_t choice, const std::function<void(recording::BlockSink&)
     report::Profile profile({true, true, true});
     run(profile, [&] { std::ignore = profile.report(); });
   } else {
-    run(*exports::kFormats[choice % std::size(exports::kFormats)].make(nowhere(), true));
+    const std::vector<std::string> no_lines;
+    run(*exports::kFormats[choice % std::size(exports::kFormats)].make(nowhere(), {true, no_lines}));
   }
 }
 

@@ -1,6 +1,8 @@
 require_library(lib_catch2 "" catch2/catch.hpp catch2)
-add_executable(unit-tests block_test.cc glob_test.cc main.cc relocation_test.cc ring_reader_test.cc ring_test.cc
-               sandbox_test.cc stitcher_test.cc)
+set(tests block_test.cc glob_test.cc relocation_test.cc ring_reader_test.cc ring_test.cc sandbox_test.cc stitcher_test.cc)
+add_executable(unit-tests main.cc ${tests})
+set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${tests} PROPERTIES UNITY_GROUP tests)
 target_link_libraries(unit-tests PRIVATE attach collect views lib_catch2)
 if(STRATRACE_SANITIZE)
   target_sources(unit-tests PRIVATE ../../core/agent/backlog.cc ../../core/agent/claim.cc ../../core/agent/ring.cc)

@@ -107,7 +107,7 @@ class Program {
 }  // namespace
 
 // The undefined-behaviour sanitiser would look for a signature before the function.
-[[gnu::no_sanitize("undefined")]] static uint64_t call(const char* code, uint64_t argument) {
+__attribute__((no_sanitize("undefined"))) static uint64_t call(const char* code, uint64_t argument) {
   return reinterpret_cast<uint64_t (*)(uint64_t)>(const_cast<char*>(code))(argument);
 }
 

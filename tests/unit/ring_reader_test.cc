@@ -8,11 +8,11 @@ namespace {
 using namespace stratrace;
 using wire::Kind;
 
-constexpr size_t kSize = 1 << 16;
+constexpr size_t kRingSize = 1 << 16;
 
 struct Ring {
   void write(std::initializer_list<uint64_t> record) {
-    std::copy(record.begin(), record.end(), &words[head % kSize / 8]);
+    std::copy(record.begin(), record.end(), &words[head % kRingSize / 8]);
     head += record.size() * 8;
   }
 
@@ -29,9 +29,9 @@ struct Ring {
   }
   uint64_t read(int64_t latest = INT64_MAX) { return reader.read(head, latest, {}, *this); }
 
-  std::vector<uint64_t> words = std::vector<uint64_t>((kSize + wire::kSpillSize) / 8);
+  std::vector<uint64_t> words = std::vector<uint64_t>((kRingSize + wire::kSpillSize) / 8);
   wire::Slot slot{};
-  collect::RingReader reader{slot, reinterpret_cast<const std::byte*>(words.data()), kSize};
+  collect::RingReader reader{slot, reinterpret_cast<const std::byte*>(words.data()), kRingSize};
   uint64_t head = 0;
   std::vector<std::tuple<uint32_t, int64_t, uint64_t>> seen;
 };
@@ -67,7 +67,7 @@ TEST_CASE("garbage is skipped, and never leads outside the ring") {
   uint64_t skipped = 0;
   for (int round = 0; round < 300; ++round) {
     for (uint64_t& word : ring.words) word = random() >> random() % 64;
-    ring.head += round % 7 == 0 ? random() : random() % kSize;
+    ring.head += round % 7 == 0 ? random() : random() % kRingSize;
     skipped += ring.read();
     REQUIRE(ring.reader.is_at(ring.head));
   }
