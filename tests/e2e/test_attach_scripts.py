@@ -190,7 +190,7 @@ def test_ruby_may_start_a_ractor_from_one_that_is_older_than_the_attach(user):
         p result(older)""")
     tracer = Tracer(user, "-p", service.pid)
     assert service.finish() == "7\n"
-    assert tracer.detach().calls("ruby:Object#result")
+    assert tracer.process.wait(timeout=60) == 0 and user.read().calls("ruby:Object#result")
 
 
 def test_ruby_under_yjit_is_traced_on_request(user):

@@ -17,7 +17,7 @@ def test_the_newest_events_are_written_at_the_end_under_their_open_frames(anyone
     calls = outline(trace, "perl")
     assert calls[:2] == ["main::outer?", "  main::flood?"] and calls[-2:] == ["  main::newest", "  main::__ANON__"]
     assert 1000 < len(trace.calls("perl:main::leaf")) < 300_000
-    assert (anyone.folder / "trace").stat().st_size < 48 << 10
+    assert (anyone.folder / "trace").stat().st_size < 64 << 10  # The names are extra.
 
 
 def test_a_run_that_fits_is_whole(user):
