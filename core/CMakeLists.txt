@@ -17,7 +17,7 @@ endforeach()
 set_source_files_properties(agent/strings.cc PROPERTIES COMPILE_OPTIONS -ffreestanding)
 target_link_libraries(agent_library PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,agent>")
 target_link_options(agent_library PRIVATE -nostdlib -fno-sanitize=all
-                    LINKER:-z,initfirst,-z,now,-z,norelro,-z,nodelete,-z,defs,-e,errand_entry,-u,errand_entry
+                    LINKER:--as-needed,-z,initfirst,-z,now,-z,norelro,-z,nodelete,-z,defs,-e,errand_entry,-u,errand_entry
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/agent/exports.map)
 set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKER_LANGUAGE C
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${STRATRACE_LIBRARY_DIR})

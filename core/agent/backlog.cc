@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace stratrace::agent {
 namespace {
@@ -27,39 +28,51 @@ bool is_jump(uint32_t header) {
   return kind_of(header) == Kind::stack && wire::id_of(header) == wire::id(wire::StackChange::jumped);
 }
 
+bool shapes_tree(Kind kind, uint32_t id) {
+  if (kind == Kind::stack) return id <= wire::id(wire::StackChange::signal_stack);
+  if (kind == Kind::lane) return id == wire::id(wire::LaneChange::finished);
+  return kind <= Kind::syscall_return && kind != Kind::native_point;
+}
+
 }  // namespace
 
 // A handler that left by a jump has left `busy_` set, but then the stack is no longer deeper than it was.
 bool Backlog::is_interrupted() const {
+  if (busy_ == 0) return false;
   const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  return busy_ > here + 1024;
+  if (busy_ > here + 1024) return true;
+  // The signal stack may lie above the thread's own.
+  stack_t stack{};
+  sys::own(SYS_sigaltstack, nullptr, &stack);
+  return (stack.ss_flags & SS_ONSTACK) != 0 && busy_ - sys::word(stack.ss_sp) >= stack.ss_size;
 }
 
-void Backlog::hold(wire::Slot& slot, uint32_t header, std::span<const uint64_t> words) {
+void Backlog::activate() {
+  if (!std::exchange(active_, true)) lane_ = thread.lane;
+}
+
+bool Backlog::hold(wire::Slot& slot, uint32_t header, std::span<const uint64_t> words) {
   const Kind kind = kind_of(header);
   const uint32_t id = wire::id_of(header);
-  if (!active_) lane_ = thread.lane;
-  active_ = true;
   if (kind == Kind::lost) slot.dropped += words[0];
   if (kind == Kind::native_point) ++slot.dropped;
-  const bool shapes_tree = kind == Kind::stack  ? id <= wire::id(wire::StackChange::signal_stack)
-                           : kind == Kind::lane ? id == wire::id(wire::LaneChange::finished)
-                                                : kind <= Kind::syscall_return && kind != Kind::native_point;
-  if (!shapes_tree) return;
+  if (!shapes_tree(kind, id)) return true;
+  if (is_interrupted()) {  // A handler's calls balance among themselves.
+    slot.dropped += is_event(header) ? 1 : 0;
+    return true;
+  }
 
   Held record{0, thread.lane, {}};
   words = words.first(std::min(words.size(), std::size(record.words)));
   record.header = wire::header(kind, id, words.size());
   std::copy(words.begin(), words.end(), record.words);
-  if (is_interrupted()) {  // A handler's calls balance among themselves.
-    slot.dropped += is_event(header) ? 1 : 0;
-    return;
-  }
   busy_ = reinterpret_cast<uintptr_t>(&record);
   std::atomic_signal_fence(std::memory_order_seq_cst);
-  take(slot, record);
+  const bool taken = active_;
+  if (taken) take(slot, record);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   busy_ = 0;
+  return taken;
 }
 
 // The last held record of the same lane and side: script, or machine.
@@ -117,8 +130,6 @@ void Backlog::take(wire::Slot& slot, const Held& record) {
 }
 
 uint64_t* Backlog::room_for_name() {
-  if (!active_) lane_ = thread.lane;
-  active_ = true;
   return names_size_ + wire::kMaxRecordSize > sizeof names_
              ? nullptr
              : reinterpret_cast<uint64_t*>(names_ + names_size_);

@@ -17,8 +17,11 @@ class Backlog {
  public:
   [[nodiscard]] bool is_active() const { return active_; }
 
-  // Safe in a signal handler, where it may drop the record.
-  void hold(wire::Slot& slot, uint32_t header, std::span<const uint64_t> words);
+  // Call with signals held.
+  void activate();
+  // False if it is not active, as when a signal handler has just flushed it. Safe in a handler, where it may
+  // drop the record.
+  bool hold(wire::Slot& slot, uint32_t header, std::span<const uint64_t> words);
   // Room for a name's record, in the ring's form, or null. Call with signals held.
   uint64_t* room_for_name();
   void keep_name(size_t size) { names_size_ += size; }

@@ -160,6 +160,7 @@ SlowRecord::SlowRecord(Kind kind, uint32_t id, std::span<const uint64_t> words)
   writer.epoch = 0;
   ring_doorbell();
   Backlog* backlog = backlog_of(writer);
+  if (backlog != nullptr) backlog->activate();
   if (backlog == nullptr) {
     ++writer.slot->dropped;
   } else if (kind == Kind::script_name) {
@@ -207,7 +208,7 @@ std::span<char> SlowRecord::room() const {
 
 void SlowRecord::add(std::string_view bytes) {
   const size_t size = std::min(bytes.size(), room().size());
-  std::memcpy(room().data(), bytes.data(), size);
+  if (size != 0) std::memcpy(room().data(), bytes.data(), size);
   grow(size);
 }
 
@@ -230,8 +231,10 @@ SlowRecord::~SlowRecord() {
 void append_slowly(uint32_t header, const uint64_t* words) {
   if (!reporting()) return;
   const std::span all(words, wire::count_of(header));
-  if (Writer& writer = *thread_writer; is_holding_back(writer) && !has_emptied(writer) && tracer_listens())
-    return writer.backlog->hold(*writer.slot, header, all);
+  if (Writer& writer = *thread_writer; is_holding_back(writer) && !has_emptied(writer) && tracer_listens() &&
+                                       writer.backlog->hold(*writer.slot, header, all)) {
+    return;
+  }
   SlowRecord(wire::kind_of(header), wire::id_of(header), all);
 }
 

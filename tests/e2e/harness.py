@@ -109,7 +109,8 @@ class Workspace:
     def __init__(self, stratrace, folder, unprivileged):
         self.stratrace, self.folder = str(stratrace), folder
         self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C.UTF-8",
-                            "XDG_DATA_HOME": os.environ.get("STRATRACE_TEST_DATA", str(folder))}
+                            "XDG_DATA_HOME": os.environ.get("STRATRACE_TEST_DATA", str(folder)),
+                            **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}}
         self.identity = {}
         if unprivileged and IS_ROOT:
             nobody = pwd.getpwnam("nobody")

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "agent/backlog.h"
 #include "collect/ring_reader.h"
 
 namespace {
@@ -93,4 +94,15 @@ TEST_CASE("every event is read or counted, at its true depth, and no name is los
   CHECK(tally.names == kCalls / 100);
   CHECK(tally.events + arena->slots[0].dropped == 2 * kCalls);
   CHECK((arena->slots[0].dropped != 0) == drop);
+}
+
+TEST_CASE("a backlog that a signal handler has just flushed takes nothing more") {
+  const sys::Mapping memory(sizeof(agent::Backlog));
+  agent::Backlog& backlog = *memory.as<agent::Backlog>();
+  wire::Slot slot{};
+  backlog.activate();
+  CHECK(backlog.hold(slot, wire::header(Kind::script_entry, 1), {}));
+  backlog.flush(slot, [](uint32_t, std::span<const uint64_t>, std::string_view) { return true; });
+  CHECK_FALSE(backlog.hold(slot, wire::header(Kind::script_entry, 2), {}));
+  CHECK(slot.held + slot.dropped == 0);
 }

@@ -10,26 +10,32 @@
 
 namespace stratrace::sys {
 
+// These read all memory before they set a register, since a sanitiser makes a call of each read.
+
 // A call that the traced program asked for, and that therefore appears in the trace.
 inline long for_program(long number, const uint64_t (&arguments)[6]) {
-  register uint64_t r10 asm("r10") = arguments[3];
-  register uint64_t r8 asm("r8") = arguments[4];
-  register uint64_t r9 asm("r9") = arguments[5];
+  const uint64_t a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], e = arguments[4],
+                 f = arguments[5];
+  register uint64_t r10 asm("r10") = d;
+  register uint64_t r8 asm("r8") = e;
+  register uint64_t r9 asm("r9") = f;
   asm volatile("syscall"
                : "+a"(number)
-               : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8), "r"(r9)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                : "rcx", "r11", "memory");
   return number;
 }
 
 [[gnu::noinline]] inline long marked(long number, const uint64_t (&arguments)[6]) {
-  register uint64_t r10 asm("r10") = arguments[3];
-  register uint64_t r8 asm("r8") = arguments[4];
-  register uint64_t r9 asm("r9") = arguments[5];
+  const uint64_t a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], e = arguments[4],
+                 f = arguments[5];
+  register uint64_t r10 asm("r10") = d;
+  register uint64_t r8 asm("r8") = e;
+  register uint64_t r9 asm("r9") = f;
   register uint64_t r12 asm("r12") = OWN_SYSCALL_MARK;
   asm volatile("lea 1f(%%rip), %%rcx; xor %%rcx, %%r12; syscall; 1:"
                : "+a"(number), "+r"(r12)
-               : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8), "r"(r9)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                : "rcx", "r11", "memory");
   return number;
 }
