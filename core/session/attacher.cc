@@ -120,6 +120,7 @@ void Attacher::attach_all(const std::stop_token& stop) {
     candidates_.remove_if([&](const Candidate& candidate) { return &candidate == &next; });
     if (failure_) return hooks_.failed();
   }
+  hooks_.under_way();
   if (stop.stop_requested() || attached == 0) return;
   if (!options_.like_dtrace)
     hooks_.say(attached == 1 && options_.pids.size() == 1
@@ -191,10 +192,12 @@ void Attacher::put_off(Candidate& candidate, const attach::BadMoment& moment) {
   hooks_.say(fmt::format("waiting until it is safe to attach to process {}: {}", candidate.pid,
                          waiting_[candidate.pid]));
   if (kernel_ != nullptr) follow(candidate, true);
+  hooks_.under_way();
   if (options_.children) add_children(candidate.pid);
 }
 
 void Attacher::do_without_agent(Candidate& candidate, const Refusal& refusal) {
+  if (ending_) return;
   const bool kernel_will_do =
       kernel_ != nullptr && (can_do_without_agent(options_, refusal) || !candidate.named);
   if (refusal.cause == Refusal::Cause::gone && (!candidate.named || candidate.followed)) return;

@@ -24,6 +24,8 @@ class Attacher : public Target {
   struct Hooks {
     std::function<void(File listener)> listen_at;
     std::function<void(const std::string& line)> say;
+    std::function<void()>
+        under_way;  // All are attached, or one is keeping the rest waiting. It may come twice.
     std::function<void()> failed;
     std::function<void()> finished;
   };
@@ -32,6 +34,8 @@ class Attacher : public Target {
 
   // `kernel` may be null.
   void start(collect::Collector& collector, kernel::KernelSource* kernel, Hooks hooks);
+  // Tracing is ending, which is no fault of an attach that it cuts short.
+  void expect_refusals() { ending_ = true; }
   // Tracing is over. `pids` are the processes of the tree that are left.
   void finish(std::set<pid_t> pids);
   // Waits for the thread, which must be done with what start() was given.
@@ -72,6 +76,7 @@ class Attacher : public Target {
   Hooks hooks_;
   std::list<Candidate> candidates_;
   std::set<pid_t> met_;
+  std::atomic<bool> ending_ = false;
 
   mutable std::mutex mutex_;
   std::condition_variable_any wakeup_;

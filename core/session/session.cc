@@ -106,8 +106,7 @@ class Run {
       loop_.on_signal(signal, [&, signal] { take_signal(collection, signal); });
     }
     if (output_.flushed) loop_.on_signal(SIGUSR1, [&] { collection.ask(); });
-    if (options_.duration)
-      loop_.after(*options_.duration, [&] { collection.stop(launcher_ ? "--duration has passed" : ""); });
+    if (launcher_) count_down(collection);
 
     target_.release();
     if (attacher_) start_attaching(collector, collection);
@@ -140,6 +139,11 @@ class Run {
     kernel_.emplace(options_, control_, launcher_.get());
   }
 
+  void count_down(Collection& collection) {
+    if (options_.duration)
+      loop_.after(*options_.duration, [&] { collection.stop(launcher_ ? "--duration has passed" : ""); });
+  }
+
   void start_attaching(collect::Collector& collector, Collection& collection) {
     const auto listen_at = [this](File listener) {
       if (!listener) return;
@@ -148,8 +152,8 @@ class Run {
       });
     };
     attacher_->start(collector, kernel_->programs(),
-                     {listen_at, output_.say, [&] { collection.stop(""); },
-                      [this] { loop_.post([this] { loop_.stop(); }); }});
+                     {listen_at, output_.say, [&] { loop_.post([&] { count_down(collection); }); },
+                      [&] { collection.stop(""); }, [this] { loop_.post([this] { loop_.stop(); }); }});
   }
 
   void write_plan(recording::BlockEncoder& encoder, const collect::Clock& clock) {
@@ -231,6 +235,7 @@ class Run {
   // These two run on the collector's thread.
 
   void dismiss() {
+    if (attacher_) attacher_->expect_refusals();
     arena_.dismiss_agents();
     kernel_->stop();
   }

@@ -209,6 +209,12 @@ def test_a_second_tracer_is_refused(anyone):
     assert len(first.detach().calls("perl:main::handle")) == 1
 
 
+def test_a_duration_shorter_than_the_attach_still_shows_the_open_frames(anyone):
+    service = Service.of(anyone, "ruby")
+    assert anyone.tool("record", "-o", "trace", "--duration", "1us", "-p", str(service.pid)).returncode == 0
+    assert "Object#serve?" in outline(anyone.read(), "ruby")
+
+
 def test_duration_ends_it_and_a_stopped_process_stays_stopped(anyone):
     service = Service.of(anyone, "perl")
     service.process.send_signal(signal.SIGSTOP)

@@ -42,8 +42,8 @@ def test_libraries_loaded_later_are_probed_from_their_constructors_and_named_rig
 
 
 def test_a_linked_librarys_constructor_the_loader_and_start(anyone):
-    anyone.environment["LD_PRELOAD"] = "libjemalloc.so.2"
-    trace = anyone.record_unchanged(anyone.compile("empty.c", "int main(void) {}"), options=["--native", "*:*"])
+    program = anyone.compile("empty.c", "int main(void) {}", "-Wl,--no-as-needed", "-l:libjemalloc.so.2")
+    trace = anyone.record_unchanged(program, options=["--native", "*:*"])
     start = trace.only("native:_start")
     assert start.end["end"] == "open" and trace.only("native:main").is_under("native:_start", "native:__libc_start_main")
     before = trace.frames[:trace.frames.index(start)]
