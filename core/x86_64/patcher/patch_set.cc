@@ -21,53 +21,65 @@ int turn_of(const Action& action) {
              : 2;
 }
 
+template <typename T>
+void add_at(void* place, T amount) {
+  T value = 0;
+  std::memcpy(&value, place, sizeof value);
+  value += amount;
+  std::memcpy(place, &value, sizeof value);
+}
+
 }  // namespace
 
-// Writes trampolines. Every instruction it emits has one size whatever the addresses, so a first pass with no
-// placement finds the labels for all later ones.
-//
-// The trampolines open with the gates' addresses and close with a pool of 64-bit constants. The code must
-// agree with the frames in gates/gates.h.
+// Writes a PatchSet's trampolines, which open with the gates' addresses and close with a pool of 64-bit
+// constants. The code must agree with the frames in gates/gates.h.
 class Assembler {
  public:
-  using Labels = std::map<uint64_t, PatchSet::Label>;
+  explicit Assembler(PatchSet& set) : set_(set), code_(set.unplaced_.trampolines) {}
 
-  // `found` receives the labels, on the first pass.
-  Assembler(const PatchSet& set, const Placement& placement, Labels* found)
-      : set_(set), placement_(placement), found_(found) {
-    code_.reserve(set.size_);
-  }
-
-  Assembly run() {
-    code_.append(reinterpret_cast<const char*>(&placement_.gates), sizeof placement_.gates);
+  void run() {
+    code_.append(sizeof(wire::Gates), '\0');
     for (const auto& [start, window] : set_.layout_.windows()) emit_window(window);
+    for (const auto& [operand, in] : moved_branches_) {
+      const auto label = set_.labels_.find(in->target);
+      if (label == set_.labels_.end()) {
+        point_at_module(operand, operand + 4, in->target);
+      } else {
+        point_at(operand, operand + 4,
+                 set_.loops_.contains(in->address) ? label->second.body : label->second.start);
+      }
+    }
     align(8);
-    for (const auto& [operand, value] : constants_) {
-      point_at(operand, operand + 4, placement_.trampolines + code_.size());
+    for (const auto& [operand, value, relocations] : constants_) {
+      point_at(operand, operand + 4, offset());
+      relocations->push_back(offset());
       append(value);
     }
-    std::sort(patches_.begin(), patches_.end(),
-              [](const auto& a, const auto& b) { return a.address < b.address; });
-    return {std::move(patches_), std::move(code_), std::move(landmarks_)};
+    std::ranges::sort(set_.unplaced_.patches, {}, &wire::Patch::address);
   }
 
  private:
+  struct Constant {
+    uint32_t operand;
+    uint64_t value;
+    std::vector<uint32_t>* relocations;
+  };
+
   void emit_window(const Window& window) {
     align(16);
-    const uint64_t trampoline = placement_.trampolines + code_.size();
-    if (window.relay) patch(window.start(), 0xeb, kShortJumpSize, loaded(*window.relay));
-    patch(window.relay.value_or(window.start()), 0xe9, kJumpSize, trampoline);
+    if (window.relay) patch(window.start(), 0xeb, kShortJumpSize, *window.relay);
+    patch(window.relay.value_or(window.start()), 0xe9, kJumpSize, offset());
     for (const Instruction& in : window.instructions) emit_instruction(in);
     const Instruction& last = window.instructions.back();
     if (last.is_call()) return;
     landmark(last.end());
-    branch({0xe9}, loaded(last.end()));
+    branch({0xe9}, 0);
+    point_at_module(offset() - 4, offset(), last.end());
   }
 
   void landmark(uint64_t original, uint64_t pushed = 0) {
     standing_for_ = original;
-    if (placement_.with_landmarks)
-      landmarks_.push_back({placement_.trampolines + offset(), loaded(original), pushed});
+    set_.unplaced_.landmarks.push_back({offset(), original, pushed});
   }
   void pushed(uint64_t bytes) { landmark(standing_for_, bytes); }
 
@@ -84,14 +96,14 @@ class Assembler {
     }
     if (!replaced) emit_moved(in);
     label.end = offset();
-    if (found_ != nullptr) found_->emplace_hint(found_->end(), in.address, label);
+    set_.labels_.emplace_hint(set_.labels_.end(), in.address, label);
   }
 
   void emit_action(const Action& action, const Instruction& in) {
     switch (action.type) {
       case Action::Type::call: emit_call(action.value); break;
       case Action::Type::hook: call_agent(offsetof(wire::Gates, hook), action.value, in); break;
-      case Action::Type::ret: through_gate({0xff, 0x25}, offsetof(wire::Gates, exit)); break;
+      case Action::Type::ret: branch({0xff, 0x25}, offsetof(wire::Gates, exit)); break;
       case Action::Type::syscall: emit_syscall(in); break;
       case Action::Type::usdt: emit_usdt(*action.site, in); break;
       case Action::Type::divert: emit_diversion(action.value); break;
@@ -100,11 +112,11 @@ class Assembler {
 
   void emit_call(uint32_t header) {
     constexpr size_t kSize = 6 + 5 + 6;
-    push_constant(placement_.trampolines + code_.size() + kSize);  // The body, which follows.
+    push_constant(offset() + kSize, set_.addresses_in_trampolines_);  // The body, which follows.
     pushed(8);
     push_immediate(header);
     pushed(16);
-    through_gate({0xff, 0x25}, offsetof(wire::Gates, entry));
+    branch({0xff, 0x25}, offsetof(wire::Gates, entry));
     pushed(0);
   }
 
@@ -116,14 +128,14 @@ class Assembler {
     align(alignof(usdt_site));
     const size_t size = offsetof(usdt_site, operands) + site.argument_count * sizeof(usdt_operand);
     code_.append(bytes_of(site).substr(0, size));
-    point_at(jump - 4, jump, placement_.trampolines + code_.size());
+    point_at(jump - 4, jump, offset());
     call_agent(offsetof(wire::Gates, hook), Action::hook(wire::Hook::usdt, size + kUpToReturn).value, in);
   }
 
   void emit_diversion(size_t wrapper) {
     bytes({0x48, 0x8d, 0x35, 6, 0, 0, 0});  // lea body(%rip), %rsi
     bytes({0xff, 0x25});
-    refer_to_constant(wrapper < placement_.wrappers.size() ? placement_.wrappers[wrapper] : 0);
+    refer_to_constant(wrapper, set_.wrapper_numbers_);
   }
 
   // The agent answers in rcx, which a system call destroys anyway.
@@ -146,11 +158,12 @@ class Assembler {
   void call_agent(size_t gate, uint32_t request, const Instruction& in) {
     bytes({0x48, 0x8d, 0x64, 0x24, 0x80});  // lea -128(%rsp), %rsp: the red zone may be in use
     pushed(128);
-    push_constant(loaded(in.address) + 1);  // Unwinders look one byte before a return address.
+    push_constant(in.address + 1,
+                  set_.addresses_in_module_);  // Unwinders look one byte before a return address.
     pushed(136);
     push_immediate(request);
     pushed(144);
-    through_gate({0xff, 0x15}, gate);
+    branch({0xff, 0x15}, gate);
     bytes({0x48, 0x8d, 0xa4, 0x24, 0x90, 0, 0, 0});  // lea 144(%rsp), %rsp
     pushed(0);
   }
@@ -158,57 +171,53 @@ class Assembler {
   void emit_moved(const Instruction& in) {
     // A call keeps its return address, for the sake of unwinders and of callees that read it.
     if (in.is_call()) {
-      push_constant(loaded(in.end()));
+      push_constant(in.end(), set_.addresses_in_module_);
       pushed(8);
     }
     const uint8_t short_opcode = in.size >= 2 ? in.bytes[in.size - 2] : 0;
     switch (in.flow) {
       case Flow::call:
-      case Flow::jump: return branch({0xe9}, destination(in));
+      case Flow::jump: return move_branch({0xe9}, in);
       case Flow::conditional_jump: {
         const uint8_t opcode = in.size >= 6 ? in.bytes[in.size - 5] : short_opcode;
-        return branch({0x0f, static_cast<uint8_t>(0x80 | (opcode & 15))}, destination(in));
+        return move_branch({0x0f, static_cast<uint8_t>(0x80 | (opcode & 15))}, in);
       }
       case Flow::counted_jump:
         code_.append(reinterpret_cast<const char*>(in.bytes), in.size - 1);
         bytes({2, 0xeb, kJumpSize});
-        return branch({0xe9}, destination(in));
+        return move_branch({0xe9}, in);
       default: break;
     }
     const size_t start = code_.size();
     code_.append(reinterpret_cast<const char*>(in.bytes), in.size);
     if (in.flow == Flow::indirect_call) code_[start + in.modrm_offset] ^= 0x30;  // /2, call, becomes /4, jmp
-    if (in.rip_offset != 0) point_at(start + in.rip_offset, code_.size(), loaded(in.target));
+    if (in.rip_offset != 0) point_at_module(start + in.rip_offset, offset(), in.target);
   }
 
-  [[nodiscard]] uint64_t destination(const Instruction& in) const {
-    const auto label = set_.labels_.find(in.target);
-    if (label == set_.labels_.end()) return loaded(in.target);
-    return placement_.trampolines +
-           (set_.loops_.contains(in.address) ? label->second.body : label->second.start);
+  // Its target may yet be moved too.
+  void move_branch(std::initializer_list<uint8_t> opcode, const Instruction& in) {
+    branch(opcode, 0);
+    moved_branches_.emplace_back(offset() - 4, &in);
   }
 
   void patch(uint64_t address, uint8_t opcode, uint8_t size, uint64_t target) {
-    wire::Patch& made = patches_.emplace_back(wire::Patch{loaded(address), size, {}, {opcode}});
+    wire::Patch& made = set_.unplaced_.patches.emplace_back(wire::Patch{address, size, {}, {opcode}});
     std::memcpy(made.original, set_.code_.bytes_from(address).data(), size);
-    const uint64_t displacement = target - made.address - size;
+    const uint64_t displacement = target - address - size;
     std::memcpy(made.replacement + 1, &displacement, size - 1);
   }
 
-  void push_constant(uint64_t value) {
+  void push_constant(uint64_t value, std::vector<uint32_t>& relocations) {
     bytes({0xff, 0x35});
-    refer_to_constant(value);
+    refer_to_constant(value, relocations);
   }
-  void refer_to_constant(uint64_t value) {
-    constants_.emplace_back(code_.size(), value);
+  void refer_to_constant(uint64_t value, std::vector<uint32_t>& relocations) {
+    constants_.push_back({offset(), value, &relocations});
     append(uint32_t{0});
   }
   void push_immediate(uint32_t value) {
     bytes({0x68});
     append(value);
-  }
-  void through_gate(std::initializer_list<uint8_t> opcode, size_t gate) {
-    branch(opcode, placement_.trampolines + gate);
   }
   void branch(std::initializer_list<uint8_t> opcode, uint64_t target) {
     bytes(opcode);
@@ -217,8 +226,12 @@ class Assembler {
   }
   // Sets the displacement at `operand`, in the instruction that ends at `end`.
   void point_at(size_t operand, size_t end, uint64_t target) {
-    const auto displacement = static_cast<uint32_t>(target - (placement_.trampolines + end));
+    const auto displacement = static_cast<uint32_t>(target - end);
     std::memcpy(&code_[operand], &displacement, sizeof displacement);
+  }
+  void point_at_module(size_t operand, size_t end, uint64_t target) {
+    point_at(operand, end, target);
+    set_.displacements_to_module_.push_back(operand);
   }
 
   void bytes(std::initializer_list<uint8_t> values) { code_.append(values.begin(), values.end()); }
@@ -228,15 +241,11 @@ class Assembler {
   }
   void align(size_t unit) { code_.append((unit - code_.size() % unit) % unit, '\xcc'); }
   [[nodiscard]] uint32_t offset() const { return code_.size(); }
-  [[nodiscard]] uint64_t loaded(uint64_t address) const { return placement_.load_bias + address; }
 
-  const PatchSet& set_;
-  const Placement& placement_;
-  Labels* found_;
-  std::string code_;
-  std::vector<std::pair<size_t, uint64_t>> constants_;
-  std::vector<wire::Patch> patches_;
-  std::vector<wire::Landmark> landmarks_;
+  PatchSet& set_;
+  std::string& code_;
+  std::vector<Constant> constants_;
+  std::vector<std::pair<uint32_t, const Instruction*>> moved_branches_;
   uint64_t standing_for_ = 0;
 };
 
@@ -264,15 +273,32 @@ PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchabl
       refused_.insert(actions_.extract(dropped));
     }
   }
-  Assembler::Labels labels;
-  const std::string trampolines = Assembler(*this, {}, &labels).run().trampolines;
-  size_ = trampolines.size();
-  if (live) hash_ = std::hash<std::string>()(trampolines);
-  labels_ = std::move(labels);
+  Assembler(*this).run();
+  if (live) hash_ = std::hash<std::string>()(unplaced_.trampolines);
 }
 
 Assembly PatchSet::assemble(const Placement& placement) const {
-  return Assembler(*this, placement, nullptr).run();
+  Assembly placed{unplaced_.patches, unplaced_.trampolines, {}};
+  char* code = placed.trampolines.data();
+  const auto distance = static_cast<uint32_t>(placement.load_bias - placement.trampolines);
+  std::memcpy(code, &placement.gates, sizeof placement.gates);
+  for (const uint32_t at : displacements_to_module_) add_at(code + at, distance);
+  for (const uint32_t at : addresses_in_module_) add_at(code + at, placement.load_bias);
+  for (const uint32_t at : addresses_in_trampolines_) add_at(code + at, placement.trampolines);
+  for (const uint32_t at : wrapper_numbers_) {
+    uint64_t number = 0;
+    std::memcpy(&number, code + at, sizeof number);
+    add_at(code + at, placement.wrappers.at(number) - number);
+  }
+  for (wire::Patch& patch : placed.patches) {
+    patch.address += placement.load_bias;
+    if (patch.size == kJumpSize) add_at(patch.replacement + 1, -distance);
+  }
+  if (placement.with_landmarks) {
+    for (const auto& [address, original, pushed] : unplaced_.landmarks)
+      placed.landmarks.push_back({placement.trampolines + address, placement.load_bias + original, pushed});
+  }
+  return placed;
 }
 
 uint64_t PatchSet::fingerprint(const Placement& placement) const {

@@ -1,4 +1,4 @@
-// A module's hooks, laid out once and then assembled for each process that loads the module.
+// A module's hooks, assembled once and then relocated for each process that loads the module.
 #pragma once
 
 #include <map>
@@ -62,7 +62,7 @@ class PatchSet {
   // The actions that were dropped, because there is no safe way to patch them in.
   [[nodiscard]] const Actions& refused() const { return refused_; }
   [[nodiscard]] bool empty() const { return layout_.windows().empty(); }
-  [[nodiscard]] size_t trampolines_size() const { return size_; }
+  [[nodiscard]] size_t trampolines_size() const { return unplaced_.trampolines.size(); }
 
   [[nodiscard]] Assembly assemble(const Placement& placement) const;
   // Equal for placements that give the same trampolines, wherever those lie.
@@ -95,7 +95,13 @@ class PatchSet {
   Actions refused_;
   std::set<uint64_t> loops_;  // Jumps back to the start of their own function, which are not calls.
   std::map<uint64_t, Label> labels_;
-  size_t size_ = 0;
+  // As if the module and the trampolines both lay at address 0, and the offsets of what changes when they do
+  // not.
+  Assembly unplaced_;
+  std::vector<uint32_t> displacements_to_module_;
+  std::vector<uint32_t> addresses_in_module_;
+  std::vector<uint32_t> addresses_in_trampolines_;
+  std::vector<uint32_t> wrapper_numbers_;
   uint64_t hash_ = 0;
 };
 
