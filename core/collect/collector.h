@@ -132,7 +132,6 @@ class Collector {
   std::vector<SlotView> slots_;
   std::vector<uint8_t> native_defined_;
   std::map<wire::Loss, uint64_t> losses_;
-  std::string captures_;
   std::string stripped_;
   std::unordered_map<uint64_t, KernelFunction> kernel_functions_;              // By address.
   std::unordered_map<uint32_t, std::deque<kernel::GraphEvent>> graph_queues_;  // By global id.

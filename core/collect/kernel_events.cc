@@ -15,15 +15,15 @@ constexpr uint64_t kKernelToken = uint64_t{1} << 63;
 
 const uint64_t* words_of(const kernel_event& event) { return reinterpret_cast<const uint64_t*>(&event + 1); }
 
-// Closes up the gaps between the event's capture areas.
-void gather_captures(const kernel_event& event, std::string& captures) {
-  captures.clear();
-  const char* area = reinterpret_cast<const char*>(words_of(event) + KERNEL_MAX_WORDS);
+std::string_view captures_of(const kernel_event& event) {
+  const char* start = reinterpret_cast<const char*>(words_of(event) + KERNEL_MAX_WORDS);
+  size_t size = 0;
   for (int i = 0; i < event.capture_count; ++i) {
-    const auto& header = *reinterpret_cast<const capture_header*>(area);
-    if (header.argument != NO_CAPTURE) captures.append(area, sizeof header + header.size);
-    area += sizeof header + event.capture_room;
+    capture_header header{};
+    std::memcpy(&header, start + size, sizeof header);
+    size += sizeof header + header.size;
   }
+  return {start, size};
 }
 
 std::string_view captured(std::string_view captures, size_t argument) {
@@ -55,7 +55,7 @@ void Collector::take_kernel_event(const kernel_event& event) {
   Thread& thread = *found->second;
   const int64_t time = sources_.clock.from_kernel(event.time);
   const std::span words(words_of(event), event.word_count);
-  gather_captures(event, captures_);
+  const std::string_view captures = captures_of(event);
 
   if (sources_.graph != nullptr) put_kernel_calls(thread, time);
   if (thread.ring && event.position == UNKNOWN_POSITION) {  // The slot's page was not resident.
@@ -72,11 +72,11 @@ void Collector::take_kernel_event(const kernel_event& event) {
   switch (event.type) {
     case KERNEL_SYSCALL_ENTRY:
     case KERNEL_SYSCALL_RETURN:
-      if (thread.agent_load != Thread::AgentLoad::past && is_agent_load(thread, event, captures_)) break;
+      if (thread.agent_load != Thread::AgentLoad::past && is_agent_load(thread, event, captures)) break;
       thread.in_syscall = event.type == KERNEL_SYSCALL_ENTRY;
       thread.kernel_calls.reset();
       put(thread, event.type == KERNEL_SYSCALL_ENTRY ? Kind::syscall_entry : Kind::syscall_return,
-          event.number, time, words, captures_);
+          event.number, time, words, captures);
       break;
     case KERNEL_ANNOUNCE:
       thread.agent_load = Thread::AgentLoad::past;
@@ -101,17 +101,17 @@ void Collector::take_kernel_event(const kernel_event& event) {
       thread.agent_load = Thread::AgentLoad::ahead;
       thread.global_id = words[1];
       thread.in_syscall = false;
-      put(thread, Kind::exec, 0, time, words.first(1), captured(captures_, 0));
+      put(thread, Kind::exec, 0, time, words.first(1), captured(captures, 0));
       break;
     case KERNEL_USDT:
       if (define_native(event.number, advance(thread, time))) {
-        const UsdtHit hit(words, captured(captures_, 0));
+        const UsdtHit hit(words, captured(captures, 0));
         put(thread, Kind::native_point, event.number, time, {hit.words, hit.count}, hit.captures);
       }
       break;
     case KERNEL_UPROBE: take_uprobe(thread, event.number, time, words); break;
     case KERNEL_ASLEEP:
-      if (thread.agent_load != Thread::AgentLoad::under_way) put_asleep(thread, time, captured(captures_, 0));
+      if (thread.agent_load != Thread::AgentLoad::under_way) put_asleep(thread, time, captured(captures, 0));
       break;
     case KERNEL_PREEMPTED: mark(wire::Mark::preempted, {}); break;
     case KERNEL_WAITING_FOR_TRACER: mark(wire::Mark::waiting_for_tracer, {}); break;
@@ -130,7 +130,7 @@ void Collector::take_kernel_event(const kernel_event& event) {
       if (thread.agent_load == Thread::AgentLoad::under_way) break;
       std::vector<uint32_t> functions;
       uint64_t address = 0;
-      for (std::string_view stack = captured(captures_, 0); stack.size() >= sizeof address;
+      for (std::string_view stack = captured(captures, 0); stack.size() >= sizeof address;
            stack.remove_prefix(sizeof address)) {
         std::memcpy(&address, stack.data(), sizeof address);
         functions.push_back(kernel_function_at(address - (functions.empty() ? 0 : 1)).id);
@@ -140,7 +140,7 @@ void Collector::take_kernel_event(const kernel_event& event) {
       break;
     }
     case KERNEL_STACK_PAGE:
-      put(thread, Kind::stack, wire::id(wire::StackChange::copied), time, words, captured(captures_, 0));
+      put(thread, Kind::stack, wire::id(wire::StackChange::copied), time, words, captured(captures, 0));
       break;
     default:
       detach_ring(thread);

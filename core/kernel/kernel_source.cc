@@ -67,6 +67,7 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   const auto& all = programs_->progs;
   for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return})
     bpf_program__set_autoload(program, wanted.syscalls);
+  bpf_map__set_autocreate(programs_->maps.syscall_workplaces, wanted.syscalls);
   for (bpf_program* program : {all.on_major_fault, all.on_signal_sent, all.on_signal}) {
     bpf_program__set_autoload(program, wanted.waits);
   }

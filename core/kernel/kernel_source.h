@@ -77,7 +77,6 @@ class KernelSource {
   template <typename Handler>
   void drain(uint64_t end, Handler handler) {
     constexpr uint32_t kBusy = 1U << 31;
-    constexpr uint32_t kDiscarded = 1U << 30;
     constexpr size_t kHeaderSize = 8;
     auto& consumed = *consumer_.as<std::atomic<uint64_t>>();
     uint64_t position = consumed.load(std::memory_order_relaxed);
@@ -86,8 +85,8 @@ class KernelSource {
       const uint32_t length =
           reinterpret_cast<const std::atomic<uint32_t>*>(record)->load(std::memory_order_acquire);
       if ((length & kBusy) != 0) continue;  // Another processor is filling it in.
-      if ((length & kDiscarded) == 0) handler(*reinterpret_cast<const kernel_event*>(record + kHeaderSize));
-      position += (kHeaderSize + (length & ~kDiscarded) + 7) & ~uint64_t{7};
+      handler(*reinterpret_cast<const kernel_event*>(record + kHeaderSize));
+      position += (kHeaderSize + length + 7) & ~uint64_t{7};
     }
     consumed.store(position, std::memory_order_release);
     pressure_.as<std::atomic<uint64_t>>()->store(0);

@@ -37,21 +37,20 @@ enum kernel_event_type {
   KERNEL_USDT,
 };
 
-/* Followed by `word_count` words. If `capture_room` is not 0, the words are padded to KERNEL_MAX_WORDS and
- * followed by `capture_count` areas, each a capture_header and `capture_room` bytes. */
+/* Followed by `word_count` words. If it has captures, the words are padded to KERNEL_MAX_WORDS, and those
+ * follow. */
 struct kernel_event {
   __u64 time;     /* CLOCK_MONOTONIC */
   __u64 position; /* The head of the thread's ring when the event fired. */
   __u32 task;     /* Numbered by the kernel programs; never reused. */
   __u32 lost;     /* Events of this task that were dropped just before this one. */
   __u32 number;
-  __u16 capture_room;
-  __u8 type;
-  __u8 word_count : 4;
-  __u8 capture_count : 4;
+  __u16 type;
+  __u8 word_count;
+  __u8 capture_count;
 };
 
-enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_MAX_WORDS = 8, NO_CAPTURE = 0xff, FIRST_TASK = 1 };
+enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_MAX_WORDS = 8, FIRST_TASK = 1 };
 
 /* Kept for each traced task. Having one is what makes a task traced. */
 struct traced_task {

@@ -89,31 +89,29 @@ static __always_inline int has_room(void) {
   return used < KERNEL_BUFFER_SIZE - KERNEL_BUFFER_SIZE / 8;
 }
 
-static __always_inline int send(struct traced_task* state, struct bare_event* event, __u64 word_count) {
-  event->head.word_count = word_count;
-  __u64 size = sizeof event->head + word_count * sizeof(__u64);
-  barrier_var(size);  // The verifier must see the bound on this very register.
-  if (size > sizeof *event) return 0;
+static __always_inline int output(struct traced_task* state, void* event, __u64 size) {
   if (bpf_ringbuf_output(&events, event, size, BPF_RB_NO_WAKEUP) != 0) return 0;
   state->lost = 0;
   return 1;
 }
 
-// An event with room for captures, or null. The caller fills the areas in, and calls submit().
+static __always_inline int send(struct traced_task* state, struct bare_event* event, __u64 word_count) {
+  event->head.word_count = word_count;
+  __u64 size = sizeof event->head + word_count * sizeof(__u64);
+  barrier_var(size);  // The verifier must see the bound on this very register.
+  return size <= sizeof *event && output(state, event, size);
+}
+
+// An event with room for one capture, or null. The caller fills that in, and calls submit().
 static __always_inline struct bare_event* reserve(const struct bare_event* event, __u32 word_count,
-                                                  const __u32 count, const __u32 room) {
+                                                  const __u32 room) {
   struct bare_event* out =
-      bpf_ringbuf_reserve(&events, sizeof *event + count * (sizeof(struct capture_header) + room), 0);
+      bpf_ringbuf_reserve(&events, sizeof *event + sizeof(struct capture_header) + room, 0);
   if (!out) return 0;
   *out = *event;
   out->head.word_count = word_count;
-  out->head.capture_count = count;
-  out->head.capture_room = room;
+  out->head.capture_count = 1;
   return out;
-}
-
-static __always_inline struct capture_header* area_of(struct bare_event* event, __u32 index, __u32 room) {
-  return (void*)(event + 1) + index * (sizeof(struct capture_header) + room);
 }
 
 static __always_inline void submit(struct traced_task* state, struct bare_event* event) {
@@ -124,9 +122,9 @@ static __always_inline void submit(struct traced_task* state, struct bare_event*
 // Sends an event with one capture of the current task's memory. False if there is no room.
 static __always_inline int send_with_memory(struct traced_task* state, const struct bare_event* event,
                                             __u32 word_count, __u64 address, __u64 size) {
-  struct bare_event* out = reserve(event, word_count, 1, CAPTURE_MAX_SIZE);
+  struct bare_event* out = reserve(event, word_count, CAPTURE_MAX_SIZE);
   if (!out) return 0;
-  struct capture_header* area = area_of(out, 0, CAPTURE_MAX_SIZE);
+  struct capture_header* area = (void*)(out + 1);
   barrier_var(size);
   if (size > CAPTURE_MAX_SIZE) size = CAPTURE_MAX_SIZE;
   const int readable = bpf_probe_read_user(area + 1, size, (void*)address) == 0;

@@ -36,9 +36,9 @@ static __always_inline int send_with_kernel_stack(void* context, struct traced_t
                                                   const struct bare_event* event, __u32 word_count,
                                                   const __u32 frames) {
   const __u32 room = frames * sizeof(__u64);
-  struct bare_event* out = reserve(event, word_count, 1, room);
+  struct bare_event* out = reserve(event, word_count, room);
   if (!out) return 0;
-  struct capture_header* area = area_of(out, 0, room);
+  struct capture_header* area = (void*)(out + 1);
   const long size = bpf_get_stack(context, area + 1, room, 0);
   *area = (struct capture_header){0, size >= 0, size >= 0 ? size : 0};
   submit(state, out);

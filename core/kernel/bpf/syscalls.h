@@ -6,8 +6,6 @@
 #include "lifecycle.h"
 #include "stacks.h"
 
-enum { SHORT_ROOM = 252 };
-
 const volatile struct syscall_rule rules[SYSCALL_RULE_COUNT];
 const volatile __u8 any_stacks;
 
@@ -21,87 +19,77 @@ static __always_inline const volatile struct syscall_rule* rule_for(__u64 number
   return &rules[number % SYSCALL_RULE_COUNT];
 }
 
-struct capture_request {
-  struct capture_rule rule;
-  __u64 words[KERNEL_MAX_WORDS];
-  __u64 result;
+// An event is put together here, since its size is not known until its captures have been read.
+struct workplace {
+  __u64 words[KERNEL_MAX_WORDS];  // Of the call.
+  __u32 used;                     // Of `captures`.
+  __u32 failed;
+  struct bare_event event;
+  char captures[CAPTURES_PER_CALL * (sizeof(struct capture_header) + CAPTURE_MAX_SIZE)];
 };
 
-// Leaves `span` alone if there is nothing to capture. Being global, this is verified once for all its
-// callers.
-__noinline int locate(const struct capture_request* request, struct capture_span* span) {
-  if (!request || !span) return 0;
-  __u64 index = request->rule.argument;
+// One for entries and one for returns. The kernel never runs a program twice at once on one processor.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 2);
+  __type(key, __u32);
+  __type(value, struct workplace);
+} syscall_workplaces SEC(".maps");
+
+// Being global, this is verified once for all its callers.
+__noinline int add_capture(struct workplace* work, const struct capture_rule* rule) {
+  if (!work || !rule) return 0;
+  __u64 index = rule->argument;
   barrier_var(index);
-  if (index >= 6 || request->words[1 + index] == 0) return 0;
-  *span = locate_capture(request->rule, request->words[1 + index], request->words[2 + index], request->result,
-                         read_or_zero);
+  if (index >= 6 || work->words[1 + index] == 0) return 0;
+  const struct capture_span span = locate_capture(*rule, work->words[1 + index], work->words[2 + index],
+                                                  work->event.words[0], read_or_zero);
+  if (span.address == 0) return 0;
   // A read fails whole, so it stops short of a page that is not there.
   __u8 last = 0;
-  const __u64 on_first_page = PAGE_SIZE - span->address % PAGE_SIZE;
-  if (request->rule.shape == CAPTURE_AVAILABLE && span->size > on_first_page &&
-      bpf_probe_read_user(&last, 1, (void*)(span->address + on_first_page)) != 0) {
-    span->size = on_first_page;
-  }
+  const __u64 on_first_page = PAGE_SIZE - span.address % PAGE_SIZE;
+  const int is_cut = rule->shape == CAPTURE_AVAILABLE && span.size > on_first_page &&
+                     bpf_probe_read_user(&last, 1, (void*)(span.address + on_first_page)) != 0;
+  __u64 wanted = is_cut ? on_first_page : span.size;
+  __u64 used = work->used;
+  barrier_var(wanted);
+  barrier_var(used);
+  if (wanted > CAPTURE_MAX_SIZE) wanted = CAPTURE_MAX_SIZE;
+  if (used > sizeof work->captures - sizeof(struct capture_header) - CAPTURE_MAX_SIZE) return 0;
+  char* to = work->captures + used + sizeof(struct capture_header);
+  const long size = rule->shape == CAPTURE_STRING
+                        ? bpf_probe_read_user_str(to, CAPTURE_MAX_SIZE, (void*)span.address) - 1
+                    : bpf_probe_read_user(to, wanted, (void*)span.address) == 0 ? (long)wanted
+                                                                                : -1;
+  const struct capture_header header = {rule->argument, size >= 0, size >= 0 ? size : 0};
+  __builtin_memcpy(to - sizeof header, &header, sizeof header);
+  work->used += sizeof header + header.size;
+  work->failed |= size < 0;
+  ++work->event.head.capture_count;
   return 0;
-}
-
-struct source {
-  struct capture_span span;
-  __u8 argument;
-  __u8 string;
-};
-
-enum outcome { DROPPED, SENT, NEEDS_ROOM };
-
-static __always_inline enum outcome send_in(struct traced_task* state, const struct bare_event* event,
-                                            __u32 word_count, const struct source* sources,
-                                            const __u32 room) {
-  struct bare_event* out = reserve(event, word_count, CAPTURES_PER_CALL, room);
-  if (!out) return DROPPED;
-#pragma unroll
-  for (__u32 i = 0; i < CAPTURES_PER_CALL; ++i) {
-    struct capture_header* area = area_of(out, i, room);
-    area->argument = NO_CAPTURE;
-    const void* address = (void*)sources[i].span.address;
-    if (!address) continue;
-    __u64 wanted = sources[i].span.size;
-    barrier_var(wanted);
-    if (wanted > room) wanted = room;
-    const long size = sources[i].string ? bpf_probe_read_user_str(area + 1, room, address) - 1
-                      : bpf_probe_read_user(area + 1, wanted, address) == 0 ? (long)wanted
-                                                                            : -1;
-    if (room == SHORT_ROOM && size >= SHORT_ROOM - 1) {
-      bpf_ringbuf_discard(out, BPF_RB_NO_WAKEUP);
-      return NEEDS_ROOM;
-    }
-    *area = (struct capture_header){sources[i].argument, size >= 0, size >= 0 ? size : 0};
-    state->reread |= size < 0;
-  }
-  submit(state, out);
-  return SENT;
 }
 
 // Sends a system call's entry or return. `inputs` and `outputs` say which of its captures are due.
 static __always_inline int send_syscall(struct traced_task* state, struct bare_event* event, __u32 word_count,
-                                        const struct pt_regs* regs, int inputs, int outputs) {
+                                        const struct pt_regs* regs, int inputs, int outputs,
+                                        const __u32 at_return) {
   const volatile struct syscall_rule* rule = rule_for(state->number);
   if (!rule || rule->captures[0].shape == CAPTURE_NOTHING) return send(state, event, word_count);
-  struct capture_request request = {.result = event->words[0]};
-  read_syscall_words(regs, request.words);
-  struct source sources[CAPTURES_PER_CALL] = {};
+  struct workplace* work = bpf_map_lookup_elem(&syscall_workplaces, &at_return);
+  if (!work) return 0;
+  read_syscall_words(regs, work->words);
+  work->used = work->failed = 0;
+  work->event = *event;
+  work->event.head.word_count = word_count;
 #pragma unroll
   for (int i = 0; i < CAPTURES_PER_CALL; ++i) {
-    request.rule = *(const struct capture_rule*)&rule->captures[i];
-    sources[i].argument = request.rule.argument;
-    sources[i].string = request.rule.shape == CAPTURE_STRING;
-    if (request.rule.shape != CAPTURE_NOTHING && (request.rule.at_return ? outputs : inputs))
-      locate(&request, &sources[i].span);
+    const struct capture_rule one = *(const struct capture_rule*)&rule->captures[i];
+    if (one.shape != CAPTURE_NOTHING && (one.at_return ? outputs : inputs)) add_capture(work, &one);
   }
-  if ((sources[0].span.address | sources[1].span.address) == 0) return send(state, event, word_count);
-  const enum outcome outcome = send_in(state, event, word_count, sources, SHORT_ROOM);
-  return (outcome == NEEDS_ROOM ? send_in(state, event, word_count, sources, CAPTURE_MAX_SIZE) : outcome) ==
-         SENT;
+  state->reread |= work->failed;
+  __u64 used = work->used;
+  barrier_var(used);
+  return used <= sizeof work->captures && output(state, &work->event, sizeof work->event + used);
 }
 
 SEC("tp_btf/sys_enter")
@@ -133,7 +121,7 @@ int on_syscall_entry(__u64* context) {
   // The 32-bit interface has its arguments elsewhere, so none are reported.
   const __u32 arguments = rule ? rule->argument_count : state->number < SYSCALL_32_BIT ? 6 : 0;
   read_syscall_words(regs, event.words);
-  state->in_syscall = send_syscall(state, &event, 1 + arguments, regs, 1, 0);
+  state->in_syscall = send_syscall(state, &event, 1 + arguments, regs, 1, 0, 0);
   if (!state->in_syscall) state->lost += 2;
   return 0;
 }
@@ -146,6 +134,6 @@ int on_syscall_return(__u64* context) {
   const long result = (long)context[1];
   struct bare_event event = {.words = {result}};
   stamp(state, &event.head, KERNEL_SYSCALL_RETURN);
-  if (!send_syscall(state, &event, 1, (void*)context[0], state->reread, result >= 0)) ++state->lost;
+  if (!send_syscall(state, &event, 1, (void*)context[0], state->reread, result >= 0, 1)) ++state->lost;
   return 0;
 }

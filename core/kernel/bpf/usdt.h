@@ -114,11 +114,9 @@ int on_usdt(struct pt_regs* regs) {
   hit->event.head.number = site->function;
   hit->event.head.word_count = 2;
   hit->event.head.capture_count = 1;
-  hit->event.head.capture_room = hit->area.size;
   __u64 size = sizeof hit->event + sizeof hit->area + hit->area.size;
   barrier_var(size);
-  const int sent = size <= sizeof *hit && bpf_ringbuf_output(&events, hit, size, BPF_RB_NO_WAKEUP) == 0;
+  if (size > sizeof *hit || !output(state, hit, size)) ++state->lost;
   hit->busy = 0;
-  state->lost = sent ? 0 : state->lost + 1;
   return 0;
 }
