@@ -2,6 +2,7 @@
 
 #include <elfutils/libdwfl.h>
 
+#include <cstring>
 #include <utility>
 
 #include "elf/frame_rules.h"
@@ -23,6 +24,22 @@ int take_frame(Dwfl_Frame* frame, void* argument) {
     frames.back().top = stack_pointer;
   frames.push_back({address});
   return DWARF_CB_OK;
+}
+
+// `read` for `__libc_read`.
+const char* public_name(Dwfl_Module* module, const char* name, uint64_t address) {
+  if (name[0] != '_' || name[1] == 'Z') return name;
+  const int count = dwfl_module_getsymtab(module);
+  for (int i = dwfl_module_getsymtab_first_global(module); i < count; ++i) {
+    GElf_Sym symbol{};
+    GElf_Addr start = 0;
+    const char* alias = dwfl_module_getsym_info(module, i, &symbol, &start, nullptr, nullptr, nullptr);
+    if (alias != nullptr && start == address && symbol.st_size != 0 && alias[0] != '_' &&
+        (name[0] == '_' || std::strlen(alias) < std::strlen(name))) {
+      name = alias;
+    }
+  }
+  return name;
 }
 
 }  // namespace
@@ -80,7 +97,7 @@ StackWalker::Place StackWalker::place_of(uint64_t address) const {
   GElf_Sym symbol{};
   const char* found = dwfl_module_addrinfo(module, address, &offset, &symbol, nullptr, nullptr, nullptr);
   if (found == nullptr || offset >= symbol.st_size) return {};
-  const std::string_view name = found;
+  const std::string_view name = public_name(module, found, address - offset);
   return {name.substr(0, name.find('@')), offset};
 }
 
