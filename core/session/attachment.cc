@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <future>
 #include <thread>
 
@@ -20,9 +21,26 @@ using attach::Pause;
 using attach::Refusal;
 using wire::Outcome;
 
+// A tracer that Ctrl-Z stopped in the middle of a pause would keep the process stopped too.
+class SuspensionPutOff {
+ public:
+  SuspensionPutOff() = default;
+  SuspensionPutOff(const SuspensionPutOff&) = delete;
+  SuspensionPutOff& operator=(const SuspensionPutOff&) = delete;
+  ~SuspensionPutOff() {
+    std::signal(SIGTSTP, usual_);
+    if (asked_.exchange(false)) kill(getpid(), SIGTSTP);
+  }
+
+ private:
+  static inline std::atomic<bool> asked_;
+  sighandler_t usual_ = std::signal(SIGTSTP, [](int /*signal*/) { asked_ = true; });
+};
+
 // See attach/pause.h for why each needs a thread.
 template <typename Work>
 auto during_pause(const attach::Process& process, Pause::Scope scope, Work work) {
+  const SuspensionPutOff put_off;
   return std::async(std::launch::async,
                     [&] {
                       prctl(PR_SET_TIMERSLACK, 1);

@@ -93,6 +93,21 @@ def test_the_tracer_may_die_at_any_instant_of_an_attach(user):
     assert service.finish() == "sound\n"
 
 
+def test_ctrl_z_in_the_middle_of_an_attach_stops_only_the_tracer(user):
+    service = Service.of(user, "perl")
+    for _ in range(4):
+        tracer = user.start(user.stratrace, "record", "-o", "trace", "-p", str(service.pid), process_group=0)
+        deadline = time.monotonic() + 0.5
+        while status(service.pid)["TracerPid"] == "0" and time.monotonic() < deadline:
+            pass
+        tracer.send_signal(signal.SIGTSTP)
+        wait_until(lambda: status(tracer.pid)["State"].startswith("T"))
+        service.work()
+        for number in signal.SIGCONT, signal.SIGINT:
+            tracer.send_signal(number)
+        assert tracer.wait(timeout=60) == 0
+
+
 def test_blocked_calls_go_on_without_an_error(anyone):
     service = c_service(anyone, """
 static int gate[2];
