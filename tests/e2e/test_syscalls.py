@@ -59,13 +59,14 @@ def test_calls_made_by_the_vdso_and_by_other_modules_are_seen(anyone):
 
 
 def test_the_kernel_source_counts_what_strace_counts(root):
-    command = [PERL, "-MPOSIX", "-e", "opendir D, '/usr'; @x = readdir D; print strftime('%Y', gmtime 0); system 'true'"]
+    # A heap that grows in small steps takes a different number of them in each run.
+    command = ["env", f"MALLOC_TOP_PAD_={32 << 20}", PERL, "-MPOSIX", "-e",
+               "opendir D, '/usr'; @x = readdir D; print strftime('%Y', gmtime 0); system 'true'"]
     root.run("strace", "-f", "-o", "strace.txt", *command)
     theirs = Counter(re.findall(r"(?m)^\d+ +(\w+)\(", (root.folder / "strace.txt").read_text()))
     ours = root.record_unchanged(*command).counts("syscall")
-    # The loader's own memory, and the heap, grow a little sooner with the agent in the process.
-    for name in ("mmap", "brk"):
-        assert abs(ours.pop(name) - theirs.pop(name)) <= 2
+    # With the agent in a process, the loader's own memory may grow one step sooner.
+    assert 0 <= ours.pop("mmap") - theirs.pop("mmap") <= theirs["execve"]
     assert ours == theirs
 
 
