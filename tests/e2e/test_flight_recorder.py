@@ -1,5 +1,6 @@
 """record --last, --trigger and --no-strings."""
 
+import re
 import signal
 
 import pytest
@@ -18,6 +19,15 @@ def test_the_newest_events_are_written_at_the_end_under_their_open_frames(anyone
     assert calls[:2] == ["main::outer?", "  main::flood?"] and calls[-2:] == ["  main::newest", "  main::__ANON__"]
     assert 1000 < len(trace.calls("perl:main::leaf")) < 300_000
     assert (anyone.folder / "trace").stat().st_size < 64 << 10  # The names are extra.
+
+
+@pytest.mark.parametrize("command, file", [
+    ([PERL, "-e", "eval('sub { }')->() for 1 .. 100_000"], "(eval N)"),
+    ([PYTHON, "-c", "for i in range(100_000): exec(compile('0', f'<rule-{i}>', 'exec'))"], "<rule-N>"),
+], ids=["perl", "python"])
+def test_code_compiled_again_and_again_stops_adding_names(user, command, file):
+    _, trace = user.record(*command, options=["--last", "32K", "--layers", "script"])
+    assert {frame.entry["file"] for frame in trace.frames if re.match(r"\(eval|<rule", frame.entry["file"])} == {file}
 
 
 def test_a_run_that_fits_is_whole(user):
