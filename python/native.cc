@@ -32,7 +32,13 @@ bool with_text(PyObject* value, Use use) {
   return value != nullptr;
 }
 
-// A call through pybind11 costs several empty method calls, so Probe is written against the C API.
+// A call through pybind11 costs several empty method calls, so Probe and span are written against the C API.
+py::object make_type(PyType_Spec spec) {
+  PyObject* type = PyType_FromSpec(&spec);
+  if (type == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(type);
+}
+
 struct ProbeObject {
   PyObject base;
   const usdt::Probe* probe;
@@ -100,10 +106,7 @@ py::object make_probe_type() {
                          {Py_tp_new, reinterpret_cast<void*>(refuse)},
                          {Py_tp_doc, const_cast<char*>("A USDT probe.")},
                          {}};
-  PyType_Spec spec{"stratrace.Probe", sizeof(ProbeObject), 0, Py_TPFLAGS_DEFAULT, slots};
-  PyObject* type = PyType_FromSpec(&spec);
-  if (type == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(type);
+  return make_type({"stratrace.Probe", sizeof(ProbeObject), 0, Py_TPFLAGS_DEFAULT, slots});
 }
 
 py::list load_provider(py::handle probe_type, const std::string& name, const py::dict& declared) {
@@ -119,22 +122,61 @@ py::list load_provider(py::handle probe_type, const std::string& name, const py:
   return probes;
 }
 
-class Span {
- public:
-  explicit Span(const py::str& name) {
-    if (!with_text(name.ptr(), [&](std::string_view text) { name_ = text; })) throw py::error_already_set();
-  }
-  void enter() { numbers_.push_back(usdt::begin_span(wire::Layer::python, name_)); }
-  void exit(py::handle type, py::handle /*value*/, py::handle /*traceback*/) {
-    if (numbers_.empty()) return;
-    usdt::end_span(numbers_.back(), type.is_none() ? wire::End::returned : wire::End::unwound);
-    numbers_.pop_back();
-  }
-
- private:
-  std::string name_;
-  std::vector<uint64_t> numbers_;
+struct SpanObject {
+  PyObject base;
+  std::string name;
+  std::vector<uint64_t> numbers;  // One for each time that it is entered and not yet left.
 };
+
+SpanObject& span_of(PyObject* self) { return *reinterpret_cast<SpanObject*>(self); }
+
+PyObject* new_span(PyTypeObject* type, PyObject* arguments, PyObject* keywords) {
+  static const char* names[] = {"name", nullptr};
+  PyObject* name = nullptr;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "U:span", const_cast<char**>(names), &name) == 0)
+    return nullptr;
+  auto self = py::reinterpret_steal<py::object>(type->tp_alloc(type, 0));
+  if (!self) return nullptr;
+  SpanObject& span = span_of(self.ptr());
+  std::construct_at(&span.name);
+  std::construct_at(&span.numbers);
+  return with_text(name, [&](std::string_view text) { span.name = text; }) ? self.release().ptr() : nullptr;
+}
+
+void free_span(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  std::destroy_at(&span_of(self));
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyObject* enter_span(PyObject* self, PyObject* /*nothing*/) {
+  span_of(self).numbers.push_back(usdt::begin_span(wire::Layer::python, span_of(self).name));
+  Py_RETURN_NONE;
+}
+
+PyObject* exit_span(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  if (count != 3) return PyErr_Format(PyExc_TypeError, "__exit__ takes 3 arguments, not %zd", count);
+  if (std::vector<uint64_t>& numbers = span_of(self).numbers; !numbers.empty()) {
+    usdt::end_span(numbers.back(), arguments[0] == Py_None ? wire::End::returned : wire::End::unwound);
+    numbers.pop_back();
+  }
+  Py_RETURN_NONE;
+}
+
+py::object make_span_type() {
+  static PyMethodDef methods[] = {
+      {"__enter__", enter_span, METH_NOARGS, nullptr},
+      {"__exit__", std::bit_cast<PyCFunction>(&exit_span), METH_FASTCALL, nullptr},
+      {}};
+  const char* doc = "span(name)\n--\n\nA context manager that shows in the trace as a frame of this name.";
+  PyType_Slot slots[] = {{Py_tp_methods, methods},
+                         {Py_tp_new, reinterpret_cast<void*>(new_span)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(free_span)},
+                         {Py_tp_doc, const_cast<char*>(doc)},
+                         {}};
+  return make_type({"stratrace.span", sizeof(SpanObject), 0, Py_TPFLAGS_DEFAULT, slots});
+}
 
 }  // namespace
 
@@ -146,10 +188,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("load_provider", [probe_type](const std::string& name, const py::dict& probes) {
     return load_provider(probe_type, name, probes);
   });
-  py::class_<Span>(module, "span", "A context manager that shows in the trace as a frame of this name.")
-      .def(py::init<const py::str&>(), py::arg("name"))
-      .def("__enter__", &Span::enter)
-      .def("__exit__", &Span::exit);
+  module.attr("span") = make_span_type();
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   py::class_<usdt::Region>(module, "Region")
       .def(py::init([](const std::string& file, const std::vector<std::string>& options) {

@@ -11,11 +11,12 @@ from pathlib import Path
 import attach
 import scaling
 from measure import Command, Wrapper, added_nanoseconds, medians, run
-from usdt import comparisons
+from usdt import comparisons, regions
 
 HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
 UFTRACE = ["uftrace", "record", "--no-libcall", "-P", "leaf"]
+STRACE = ["taskset", "-c", "0", "strace", "-o", "/dev/null"]
 NATIVE = ["--native", "calls:leaf"]
 D_SCRIPT = """
 pid$target:a.out:leaf:entry { self->start = timestamp; }
@@ -44,6 +45,11 @@ class Row:
         return f"| {self.path} | {self.ours} | {self.peer} | {shown(self.result)} | {shown(self.target)} | {verdict} |"
 
 
+def short_time(nanoseconds: float) -> str:
+    unit, size = ("ms", 1e6) if nanoseconds >= 1e6 else ("us", 1e3) if nanoseconds >= 1e3 else ("ns", 1)
+    return f"{nanoseconds / size:.3g} {unit}"
+
+
 def prefix(*words: str) -> Wrapper:
     return lambda command: [*words, *command]
 
@@ -64,9 +70,11 @@ class Bench:
         return prefix(self.stratrace, "record", "-o", "trace", *options, "--")
 
     def per_call(self, path: str, program: Command, ours: tuple[Wrapper, int], peer_name: str,
-                 peer: tuple[Wrapper, int], target: float) -> Row:
+                 peer: tuple[Wrapper, int], target: float | None) -> Row:
         our_cost, peer_cost = added_nanoseconds(program, [ours, peer], self.repeats)
-        return Row(path, f"{our_cost:.1f} ns", f"{peer_name} {peer_cost:.0f} ns", our_cost / peer_cost, target)
+        ratio = our_cost / peer_cost
+        return Row(path, short_time(our_cost), f"{peer_name} {short_time(peer_cost)}", ratio, target,
+                   "times" if ratio >= 1 else "")
 
     def perl(self) -> Iterator[Row]:
         os.environ["NYTPROF"] = "stmts=0:calls=0:slowops=0"
@@ -99,13 +107,21 @@ class Bench:
                             (launching("bpftrace", "-qe", BPFTRACE_SCRIPT), MILLION), 1 / 10)
 
     def syscalls(self) -> Iterator[Row]:
-        strace = prefix("taskset", "-c", "0", "strace", "-o", "/dev/null")
         for source, count, target in (("kernel", 2 * MILLION, 1 / 25), ("inline", 5 * MILLION, 1 / 150)):
             if source == "kernel" and os.geteuid() != 0:
                 print("| system call, `kernel` | needs root | | | | |")
                 continue
             yield self.per_call(f"system call, `{source}`", ["./calls", "syscall"],
-                                (self.record("--syscalls", source), count), "strace", (strace, 60_000), target)
+                                (self.record("--syscalls", source), count), "strace", (prefix(*STRACE), 60_000), target)
+
+    def truss(self) -> Iterator[Row]:
+        yield self.per_call("a line of `truss`", ["./calls", "syscall"],
+                            (prefix(self.stratrace, "truss", "--output", "/dev/null"), MILLION), "strace",
+                            (prefix(*STRACE), 60_000), None)
+
+    def children(self) -> Iterator[Row]:
+        loop = ["sh", "-c", 'for each in $(seq "$0"); do /bin/true; done']
+        yield self.per_call("a fork and exec", loop, (self.record(), 500), "strace", (prefix(*STRACE, "-f"), 500), None)
 
     def programs(self) -> Iterator[Row]:
         section = "Some *emphasis*, ``code`` and a link, https://example.org/{0}.\n\n* first {0}\n* second\n\n"
@@ -168,9 +184,15 @@ class Bench:
             unit = "times" if target >= 1 else ""
             yield Row(path, f"{ours:.1f} ns", f"{peer_name} {peer:.1f} ns", ours / peer, target, unit)
 
+    def regions(self) -> Iterator[Row]:
+        for language, idle, recorded, recording in regions(self.record()([]), self.repeats):
+            yield Row(f"a span in {language}, with its loop", f"{recorded:.0f} ns", f"untraced {idle:.0f} ns",
+                      recorded - idle, None, "ns")
+            yield Row(f"recording an empty region in {language}", f"{recording / 1e6:.0f} ms", "", recording / 1e6, None, "ms")
 
-GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "programs", "startup", "reading", "attaching", "scale",
-          "usdt"]
+
+GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "truss", "children", "programs", "startup", "reading",
+          "attaching", "scale", "usdt", "regions"]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What the packages' probes cost. The libraries are those that the tests' build leaves in build/packages."""
+"""What the packages' probes and regions cost. The libraries are those that the tests' build leaves in build/packages."""
 
 import os
 import re
@@ -63,3 +63,13 @@ def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
         rounds = [[run(command).seconds for command in calls] for _ in range(2 * repeats)]
         idle, idle_start, plain, plain_start = (min(times) * 1e9 / count for times in zip(*rounds))
         yield f"{language} call, call probes idle", idle - idle_start, "without them", plain - plain_start, 1.02
+
+
+def regions(record: Command, repeats: int) -> Iterator[tuple[str, float, float, float]]:
+    """For each language, the nanoseconds of a span that no one listens to, of one that is recorded, and of a recording."""
+    for language, (interpreter, suffix, _) in LANGUAGES.items():
+        program = [*interpreter, f"{HERE}/regions.{suffix}"]
+        runs = [[*program, "span", "2000000"], [*record, *program, "span", "2000000"], [*program, "record", "1"]]
+        rounds = [[nanoseconds(command, under_bpftrace=False) for command in runs] for _ in range(repeats)]
+        idle, recorded, recording = (float(statistics.median(times)) for times in zip(*rounds))
+        yield language, idle, recorded, recording
