@@ -38,7 +38,9 @@ def test_signals_forks_and_exits_appear_in_place(root):
     (fork,) = trace.marked("fork")
     child = fork["child"]
     assert fork["frame"].is_under("perl:main::spawn", "native:fork")
-    assert sorted(tuple(map(mark.get, ("signal", "pid", "sender", "address"))) for mark in trace.marked("signal")) == [
+    # An ignored SIGCHLD is delivered only if the child ends while Perl's fork still has every signal blocked.
+    signals = [mark for mark in trace.marked("signal") if mark["signal"] != "SIGCHLD"]
+    assert sorted(tuple(map(mark.get, ("signal", "pid", "sender", "address"))) for mark in signals) == [
         ("SIGSEGV", pid, None, "0x40"), ("SIGTERM", child, child, None), ("SIGUSR1", pid, os.getpid(), None)]
     assert [(mark["pid"], mark["status"]) for mark in trace.marked("exit")] == [
         (child, "killed by SIGTERM"), (pid, "killed by SIGSEGV")]
