@@ -265,6 +265,14 @@ Strings take_command(const CLI::App& verb, Strings& words) {
   return command;
 }
 
+// CLI11 never sees the command, so its usage line would leave that out.
+struct Help : CLI::Formatter {
+  std::string make_usage(const CLI::App* verb, std::string name) const override {
+    if (verb->get_option_no_throw("-p") == nullptr) return CLI::Formatter::make_usage(verb, name);
+    return fmt::format("Usage: {} [OPTIONS] (COMMAND... | -p PID)\n", name);
+  }
+};
+
 }  // namespace
 
 std::optional<Arguments> parse(int count, char** words) {
@@ -274,7 +282,7 @@ std::optional<Arguments> parse(int count, char** words) {
       "stratrace");
   app.set_version_flag("--version", "stratrace " STRATRACE_VERSION);
   app.require_subcommand(0, 1);
-  app.footer("With dtrace's options, as in `stratrace -s SCRIPT -c COMMAND`, it runs D scripts.");
+  app.formatter(std::make_shared<Help>());
   app.get_formatter()->column_width(34);
   const auto add_verb = [&](const std::string& name, Verb verb, const std::string& help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&arguments, verb] { arguments.verb = verb; });
@@ -328,6 +336,10 @@ std::optional<Arguments> parse(int count, char** words) {
   add_subtrees(exporter, arguments.filter);
 
   add_verb("doctor", Verb::doctor, "Say which layers work here, and why the others do not");
+
+  // Only now, or the subcommands would inherit it.
+  app.footer(
+      fmt::format("With dtrace's options in place of a subcommand, it runs D scripts.\n{}", kDtraceUsage));
 
   Strings rest(words + 1, words + count);
   const std::string first = rest.empty() ? "" : rest.front();

@@ -17,13 +17,10 @@ namespace {
 using Mode = DtraceArguments::Mode;
 using Strings = std::vector<std::string>;
 
-constexpr char kUsage[] = R"(
-Usage: stratrace [-CeFlqwZ] [-b SIZE] [-D NAME[=VALUE]] [-I FOLDER] [-U NAME] [-o FILE] [-x OPTION[=VALUE]]
-         [-c COMMAND | -p PID | -r RECORDING] [-s SCRIPT] [-n CLAUSES] [-P PROVIDER] [-m MODULE] [-f FUNCTION]
-         [ARGUMENT...]
-`stratrace --help` lists the subcommands.)";
-
-[[noreturn]] void usage_error(const std::string& message) { throw Error(printable(message) + kUsage, 2); }
+[[noreturn]] void usage_error(const std::string& message) {
+  throw Error(
+      fmt::format("{}\n{}\n`stratrace --help` lists the subcommands.", printable(message), kDtraceUsage), 2);
+}
 
 Strings split_on_blanks(const std::string& text) {
   std::istringstream stream(text);

@@ -8,6 +8,12 @@
 
 namespace stratrace::cli {
 
+inline constexpr char kDtraceUsage[] =
+    R"(Usage: stratrace [-CeFlqwZ] [-b SIZE] [-D NAME[=VALUE]] [-I FOLDER] [-U NAME] [-o FILE] [-x OPTION[=VALUE]]
+         [-c COMMAND | -p PID | -r RECORDING] [-s SCRIPT] [-n CLAUSES] [-P PROVIDER] [-m MODULE] [-f FUNCTION]
+         [ARGUMENT...]
+       stratrace -h | -G  -s PROVIDERS [-o FILE])";
+
 struct DtraceArguments {
   enum class Mode : uint8_t { run, list, compile, header, object, version };
 
