@@ -112,7 +112,8 @@ std::vector<Attachment::Library> Attachment::missing_libraries() const {
     const std::string name = fmt::format("{}-{}", kind, elf::ElfFile(file).build_id().substr(0, 12));
     if (!loaded_.contains(name)) return missing.push_back({std::move(file), name});
     constexpr std::string_view kCause =
-        "its loader has no room left for thread-local data, or may not map code from memory";
+        "its loader is out of address space or of room for thread-local data, or may not map code from "
+        "memory";
     if (kind == "agent") throw Refusal(Refusal::Cause::unsuitable, std::string(kCause));
     control_.goals.notes.add(
         fmt::format("script layer not traced in process {}: {}", process_.pid(), kCause));

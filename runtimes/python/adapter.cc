@@ -94,6 +94,7 @@ void start(void* /*config*/) {
 }
 
 void join_thread() {
+  if (is_finalizing()) return agent.unseen("script layer not traced: Python was already shutting down");
   PyThreadState* thread = own_thread();
   if (thread == nullptr || thread->interp != PyInterpreterState_Main()) return;
   // One that has the GIL may be in the middle of an instruction.

@@ -2,7 +2,7 @@
 // coverage and pdb undisturbed, and it is four times cheaper. It does not see C functions.
 //
 // Nor does it see the ends of frames that were running at an attach. Those do need a profile function, which
-// is switched off for all that they call.
+// is switched off for all that they call. Where the program has its own, a trace function stands in.
 #include "python/c_stack.h"
 #include "python/events.h"
 #include "python/frames.h"
@@ -37,13 +37,31 @@ void update_tracing_flag(PyThreadState* thread) {
   tracing_flag(thread) = wanted && thread->tracing == 0 ? kTracingOn : 0;
 }
 
+void stop_watching(PyThreadState* thread) {
+  if (thread->c_profilefunc == on_profile) thread->c_profilefunc = nullptr;
+  if (thread->c_tracefunc == on_profile) thread->c_tracefunc = nullptr;
+  update_tracing_flag(thread);
+}
+
+// False if the program has both hooks. Python 3.9 counts the trace functions that it set, so ours would
+// upset the program's next.
+bool watch(PyThreadState* thread) {
+  stop_watching(thread);
+  Py_tracefunc& hook =
+      thread->c_profilefunc != nullptr && PY_MINOR_VERSION > 9 ? thread->c_tracefunc : thread->c_profilefunc;
+  if (hook == nullptr) hook = on_profile;
+  update_tracing_flag(thread);
+  return hook == on_profile;
+}
+
 inline PyObject* evaluate_traced(PyThreadState* thread, Frame* frame, int throwing) {
   if (only_makes_generator(frame)) return evaluate_untraced(thread, frame, throwing);
   const CodeInfo info = info_of(frame->f_code);
   enter_frame(info, [&] { return Object::borrow(first_argument(frame)); });
-  profiled = nullptr;
+  // The program's own profile function runs between the two sights of an end.
+  const Frame* ending = std::exchange(profiled, nullptr);
   PyObject* result = evaluate_untraced(thread, frame, throwing);
-  if (profiled != frame && info.is_current()) [[likely]]
+  if (std::exchange(profiled, ending) != frame && info.is_current()) [[likely]]
     leave_frame(info, end_of(frame, result));
   return result;
 }
@@ -65,25 +83,32 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing);
   return result;
 }
 
-[[gnu::noinline]] PyObject* evaluate_unprofiled(PyThreadState* thread, Frame* frame, int throwing) {
-  tracing_flag(thread) = 0;
-  PyObject* result = evaluate(thread, frame, throwing);
-  if (thread->c_profilefunc == nullptr && is_tracing())
-    thread->c_profilefunc = on_profile;  // The program had it for a while.
-  update_tracing_flag(thread);
+inline PyObject* evaluate_anywhere(PyThreadState* thread, Frame* frame, int throwing) {
+  const char here = 0;
+  if (stack_is_deep(&here)) [[unlikely]]
+    return evaluate_deep(thread, frame, throwing);
+  return evaluate_traced(thread, frame, throwing);
+}
+
+// The program may have set or removed a hook of its own, before this call or during it.
+[[gnu::noinline]] PyObject* evaluate_watched(PyThreadState* thread, Frame* frame, int throwing) {
+  watch(thread);
+  if (thread->c_profilefunc == on_profile && thread->c_tracefunc == nullptr) tracing_flag(thread) = 0;
+  PyObject* result = evaluate_anywhere(thread, frame, throwing);
+  if (is_tracing()) {
+    watch(thread);
+  } else {
+    stop_watching(thread);
+  }
   return result;
 }
 
 PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) {
   if (!is_in_step() && !catch_up(false)) [[unlikely]]
     return evaluate_untraced(thread, frame, throwing);
-  if (tracing_flag(thread) != 0 && thread->c_profilefunc == on_profile && thread->c_tracefunc == nullptr)
-      [[unlikely]]
-    return evaluate_unprofiled(thread, frame, throwing);
-  const char here = 0;
-  if (stack_is_deep(&here)) [[unlikely]]
-    return evaluate_deep(thread, frame, throwing);
-  return evaluate_traced(thread, frame, throwing);
+  if (tracing_flag(thread) != 0 && attached) [[unlikely]]
+    return evaluate_watched(thread, frame, throwing);
+  return evaluate_anywhere(thread, frame, throwing);
 }
 
 #if PY_MINOR_VERSION == 11
@@ -180,22 +205,17 @@ void stop_events() {
   }
   for (PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter); thread != nullptr;
        thread = PyThreadState_Next(thread)) {
-    if (thread->c_profilefunc != on_profile) continue;
-    thread->c_profilefunc = nullptr;
-    update_tracing_flag(thread);
+    stop_watching(thread);
   }
 }
 
 void await_safe_point() { set_hook(); }
 
 void watch_open_frames(PyThreadState* thread) {
-  if (thread->c_profilefunc != nullptr && thread->c_profilefunc != on_profile) {
-    return agent.unseen(
-        "not seen: the ends of Python functions that were running at the attach, in a thread that has a "
-        "profiler of its own");
-  }
-  thread->c_profilefunc = on_profile;
-  update_tracing_flag(thread);
+  if (watch(thread)) return;
+  agent.unseen(
+      "not seen: the ends of Python functions that were running at the attach, in a thread whose profile and "
+      "trace hooks are taken");
 }
 
 // greenlet switches the profile function on as it comes back from its trace function.

@@ -37,6 +37,12 @@ inline PyObject* name_of(const PyCodeObject* code) { return code->co_qualname; }
 inline PyObject* name_of(const PyCodeObject* code) { return code->co_name; }
 #endif
 
+#if PY_MINOR_VERSION >= 13
+inline bool is_finalizing() { return Py_IsFinalizing() != 0; }
+#else
+inline bool is_finalizing() { return _Py_IsFinalizing() != 0; }
+#endif
+
 #if STRATRACE_MONITORING
 inline Py_ssize_t claim_code_extra() { return PyUnstable_Eval_RequestCodeExtraIndex(nullptr); }
 inline constexpr auto set_code_extra = PyUnstable_Code_SetExtra;

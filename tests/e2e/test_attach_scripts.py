@@ -222,3 +222,39 @@ def test_run_shows_a_stuck_service_with_no_event(user, language):
         assert line
     tracer.stop()
     assert service.finish() == "handled 0\n"
+
+
+PROFILED = """import cProfile, pstats, sys
+def marker(): pass
+def wait_for_job(): print("ready", flush=True); sys.stdin.readline(); {later}
+def handle(): marker()
+def serve(): wait_for_job(); handle(); handle()
+returns = []
+def own(frame, event, value): returns.append(frame.f_code.co_name) if event == "return" else None
+{first}
+serve(); marker(); sys.setprofile(None)
+print({count}, sys.gettrace())"""
+
+
+@pytest.mark.parametrize("first, later, count", [
+    ("profile = cProfile.Profile(); profile.enable()", "",
+     "sum(row[0] for key, row in pstats.Stats(profile).stats.items() if key[2] == 'marker')"),
+    ("sys.setprofile(own)", "", "returns.count('marker')"),
+    ("", "(lambda: sys.setprofile(own))()", "returns.count('marker')"),
+], ids=["cProfile", "setprofile", "set after the attach"])
+def test_open_frames_end_in_a_thread_that_has_its_own_profiler(user, first, later, count):
+    if user.run(PYTHON, "-c", "import sys; sys.exit(sys.version_info < (3, 10))").returncode:
+        pytest.skip("Python 3.9 has no second hook that is safe to borrow")
+    service = Service(user, PYTHON, "-c", PROFILED.format(first=first, later=later, count=count))
+    tracer = Tracer(user, "-p", service.pid)
+    assert service.finish() == "3 None\n" and tracer.process.wait(60) == 0
+    assert own_outline(user.read(), "python") == [
+        "serve?", "  wait_for_job?", "  handle", "    marker", "  handle", "    marker", "marker"]
+
+
+def test_a_python_that_is_shutting_down_is_said_to_be(user):
+    service = Service(user, PYTHON, "-c", "import os\nclass Slow:\n def __del__(self, os=os):\n"
+                      "  os.write(1, b'ready\\n'); os.read(0, 1)\nslow = Slow()")
+    tracer = Tracer(user, "-p", service.pid)
+    assert tracer.detach().calls("syscall:read") and "Python was already shutting down" in tracer.said
+    assert service.finish() == ""
