@@ -11,6 +11,7 @@
 #include "agent/stacks.h"
 #include "wire/adapter.h"
 #include "wire/glob.h"
+#include "wire/script_names.h"
 
 #pragma weak dlopen
 #pragma weak dlsym
@@ -50,24 +51,10 @@ uint64_t hash_of(wire::Layer layer, std::string_view name, std::string_view file
   return hash ^ hash >> 32;
 }
 
-// Code compiled from a string has a file such as "(eval 12)" or "<generated-12>". The tracer keeps every
-// name, so a service that compiles such code for each request would make it grow for ever.
-constexpr uint32_t kMostIdsWithSerialNumbers = 1 << 15;
-using ShortFile = ShortText<128>;
-
-std::string_view without_serial_number(std::string_view file, ShortFile& room) {
-  if (file.size() < 3 || file.size() >= sizeof(ShortFile::Characters) || (file[0] != '(' && file[0] != '<'))
-    return file;
-  size_t stem = file.size() - 1;
-  while (file[stem - 1] >= '0' && file[stem - 1] <= '9') --stem;
-  if (stem == file.size() - 1 || file[stem - 1] == ':') return file;  // After a colon it is a line.
-  return (room << std::string_view(file.data(), stem) << 'N' << file.back()).view();
-}
-
 FunctionId define(wire::Layer layer, std::string_view name, std::string_view file, uint32_t line) {
   if (!process.on || !is_selected(name, file)) return wire::kNotTraced;
-  ShortFile room;
-  if (*process.script_ids >= kMostIdsWithSerialNumbers) file = without_serial_number(file, room);
+  wire::ShortFile room;
+  file = wire::file_to_keep(file, *process.script_ids, room);
   const uint64_t hash = hash_of(layer, name, file, line);
   const uint64_t tag = hash & ~uint64_t{wire::kMaxId};
   auto& ways = known_functions[hash % std::size(known_functions)];

@@ -60,8 +60,10 @@ void keeping_errno(Work work) {
 FunctionId define(wire::Layer layer, std::string_view name, std::string_view file, uint32_t line) {
   if (!wire::is_function(name, line) || wire::is_own_function(name)) return wire::kNotTraced;
   const auto [owner, own_name] = wire::owner_and_name(layer, name);
-  Callee callee{std::string(owner), std::string(own_name), std::string(file), line};
   const std::scoped_lock lock(shared.mutex);
+  wire::ShortFile room;
+  file = wire::file_to_keep(file, shared.ids.size(), room);
+  Callee callee{std::string(owner), std::string(own_name), std::string(file), line};
   if (!has_probes(callee) || shared.ids.size() == wire::kMaxId) return wire::kNotTraced;
   const auto [entry, added] =
       shared.ids.try_emplace({std::string(name), callee.file, line}, shared.ids.size() + 1);

@@ -66,7 +66,7 @@ class Service:
     def wait_until_ready(self):
         line = read_line(self.process.stdout)
         assert line.startswith("ready"), (line, self.process.stderr.read())
-        wait_until(lambda: status(self.pid)["State"].startswith("S"))
+        wait_until_asleep(self.pid)
 
     def wait_until_all_asleep(self):
         threads = Path(f"/proc/{self.pid}/task")
@@ -117,6 +117,10 @@ class Tracer:
 
 def status(pid):
     return dict(re.findall(r"(?m)^(\w+):\s*(.*)$", Path(f"/proc/{pid}/status").read_text()))
+
+
+def wait_until_asleep(pid):
+    wait_until(lambda: status(pid)["State"].startswith("S"))
 
 
 def traces_left(pid):

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from attaching import status
+from attaching import status, wait_until_asleep
 from harness import read_line, wait_until
 from libraries import LANGUAGES, Bpftrace, command, tell
 
@@ -58,9 +58,11 @@ def count_calls(root, program, pid, probe, arguments):
     """The entries and the returns of one round of work, by their arguments."""
     clauses = [f"usdt:*:{probe.format(end)} {{ @at_{end}[{arguments}] = count(); }}"
                for end in ("entry", "return")]
+    wait_until_asleep(pid)
     bpftrace = Bpftrace(root, pid, " ".join(clauses))
     wait_for_watcher(pid)
     assert tell(program) == "done"
+    wait_until_asleep(pid)  # Its last line arrives before the calls that wrote it have returned.
     lines = [line for line in bpftrace.finish() if "IO, gets" not in line]  # It is still waiting in that.
     return [dict(re.fullmatch(r"@\w+\[(.*)\]: (\d+)", line).groups() for line in lines if line.startswith(name))
             for name in ("@at_entry", "@at_return")]
