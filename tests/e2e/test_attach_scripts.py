@@ -242,7 +242,7 @@ print({count}, sys.gettrace())"""
     ("sys.setprofile(own)", "", "returns.count('marker')"),
     ("", "(lambda: sys.setprofile(own))()", "returns.count('marker')"),
 ], ids=["cProfile", "setprofile", "set after the attach"])
-def test_open_frames_end_in_a_thread_that_has_its_own_profiler(user, first, later, count):
+def test_open_python_frames_end_in_a_thread_that_has_its_own_profiler(user, first, later, count):
     if user.run(PYTHON, "-c", "import sys; sys.exit(sys.version_info < (3, 10))").returncode:
         pytest.skip("Python 3.9 has no second hook that is safe to borrow")
     service = Service(user, PYTHON, "-c", PROFILED.format(first=first, later=later, count=count))
