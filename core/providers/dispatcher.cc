@@ -106,6 +106,11 @@ void Dispatcher::module(const stitch::Module& module) {
   if (images_.insert(module.image).second) programs_.emplace(base_name(module.path));
 }
 
+void Dispatcher::image_ended(uint64_t image) {
+  if (stacks_) stacks_->image_ended(image);
+  images_.erase(image);
+}
+
 void Dispatcher::run_timers(uint64_t time) {
   while (started_ && next_timer_ <= time && !has_exited()) {
     time_ = std::max(time_, next_timer_);

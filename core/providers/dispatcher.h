@@ -31,6 +31,7 @@ class Dispatcher : public stitch::EventSink {
 
   void begin(const stitch::Plan& plan) override;
   void module(const stitch::Module& module) override;
+  void image_ended(uint64_t image) override;
   void kernel_function(const stitch::Function& function) override {
     if (stacks_) stacks_->kernel_function(function);
   }

@@ -14,6 +14,7 @@ namespace stratrace::providers {
 class Stacks final : public d::StackSource {
  public:
   void module(const stitch::Module& module) { unwinder_.add_module(module); }
+  void image_ended(uint64_t image) { unwinder_.forget_image(image); }
   void kernel_function(const stitch::Function& function) { kernel_functions_[function.id] = &function; }
   void forked(uint32_t parent_pid, uint32_t child_pid) {
     processes_[child_pid] = Process(processes_[parent_pid]);

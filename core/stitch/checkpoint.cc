@@ -1,5 +1,4 @@
 // Writing the stitcher's state as records, from which another stitcher can go on where this one has got to.
-#include <algorithm>
 #include <set>
 
 #include "stitch/stitcher.h"
@@ -13,17 +12,7 @@ using wire::Mark;
 void Stitcher::keep_definition(const Record& record) {
   if (record.kind == Kind::watermark) return;
   const uint64_t image = record.kind == Kind::module ? record.word(0) : kEveryImage;
-  const auto [kept, added] = definitions_.try_emplace(image);
-  kept->second.push({record.kind, record.id, 0, record.words, record.bytes});
-
-  // An image's modules may come a little before its first thread.
-  constexpr uint64_t kRecent = 256;
-  if (!added || image == kEveryImage || image % kRecent != 0) return;
-  std::set<uint64_t> live{kEveryImage};
-  for (const auto& [pid, process] : processes_) live.insert(process.image.value_or(kEveryImage));
-  std::erase_if(definitions_, [&](const auto& entry) {
-    return entry.first < image - std::min(image, kRecent) && !live.contains(entry.first);
-  });
+  definitions_[image].push({record.kind, record.id, 0, record.words, record.bytes});
 }
 
 class Stitcher::Checkpoint {

@@ -132,6 +132,8 @@ class EventSink {
   virtual ~EventSink() = default;
   virtual void begin(const Plan& /*plan*/) {}
   virtual void module(const Module& /*module*/) {}
+  // Some time after the last process that ran it has gone.
+  virtual void image_ended(uint64_t /*image*/) {}
   virtual void kernel_function(const Function& /*function*/) {}
   virtual void forked(uint32_t /*parent_pid*/, uint32_t /*child_pid*/) {}
   virtual void interpreter_lock(uint32_t /*pid*/, const InterpreterLock& /*lock*/) {}

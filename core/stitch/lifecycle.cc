@@ -174,6 +174,21 @@ void Stitcher::exec(Thread& thread, const Record& record, const Moment& now) {
   sink_.event(event);
 }
 
+// An image's modules may come a little before its first thread, so the newest are spared.
+void Stitcher::meet_image(uint64_t newest) {
+  constexpr size_t kSpared = 256;
+  if (!images_.insert(newest).second || images_.size() <= kSpared || newest % 32 != 0) return;
+  std::set<std::optional<uint64_t>> live;
+  for (const auto& [pid, process] : processes_) live.insert(process.image);
+  for (const auto& [token, fork] : forks_) live.insert(fork.image);
+  for (const uint64_t image : std::vector(images_.begin(), std::prev(images_.end(), kSpared))) {
+    if (live.contains(image)) continue;
+    images_.erase(image);
+    definitions_.erase(image);
+    sink_.image_ended(image);
+  }
+}
+
 void Stitcher::close_process(uint32_t pid, uint64_t time) {
   for (auto& [number, thread] : threads_) {
     if (thread.pid != pid || thread.process == nullptr) continue;

@@ -46,6 +46,7 @@ void Stitcher::take_global(const Record& record) {
       functions_.define_kernel(record);
       return sink_.kernel_function(functions_.kernel(record.id));
     case Kind::module: {
+      meet_image(record.word(0));
       const size_t divide = std::min(record.bytes.find('\0'), record.bytes.size());
       return sink_.module({record.word(0), record.word(1), record.word(2), record.word(3),
                            static_cast<wire::ModuleRole>(record.word(4)),

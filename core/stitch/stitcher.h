@@ -5,6 +5,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "stitch/functions.h"
@@ -94,6 +95,7 @@ class Stitcher : public recording::BlockSink {
 
   void take_global(const recording::Record& record);
   void keep_definition(const recording::Record& record);
+  void meet_image(uint64_t newest);
   void release(uint64_t watermark);
   void apply(Thread& thread, const recording::Record& record);
   void apply_rare(Thread& thread, const recording::Record& record, const Moment& now);
@@ -133,6 +135,7 @@ class Stitcher : public recording::BlockSink {
   std::vector<Thread*> waiting_;  // Those with records in their queues.
   std::unordered_map<uint32_t, Process> processes_;
   std::map<uint64_t, Inheritance> forks_;
+  std::set<uint64_t> images_;  // Those whose modules the sink has heard of, and not yet of their end.
   std::vector<std::string> notes_;
   uint64_t last_lane_ = 0;
   uint64_t time_ = 0;

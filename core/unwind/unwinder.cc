@@ -150,6 +150,11 @@ void Unwinder::add_module(const Module& module) {
   spaces_.erase({true, module.image});
 }
 
+void Unwinder::forget_image(uint64_t image) {
+  modules_.erase({true, image});
+  spaces_.erase({true, image});
+}
+
 void Unwinder::add_program(uint64_t program, const std::string& path, uint64_t entry_point) {
   for (const std::string& candidate : {path, std::string(machine::kLoaderPath)}) {
     try {

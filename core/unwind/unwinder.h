@@ -47,6 +47,7 @@ class Unwinder {
   ~Unwinder();
 
   void add_module(const stitch::Module& module);
+  void forget_image(uint64_t image);
   // Until an agent names its modules, if one ever does, a program is running the code at its entry point: its
   // own if it is static, and otherwise the loader's.
   void add_program(uint64_t program, const std::string& path, uint64_t entry_point);

@@ -29,6 +29,7 @@ class Truss : public stitch::EventSink {
 
   void begin(const stitch::Plan& plan) override { has_waits_ = plan.has_waits; }
   void module(const stitch::Module& module) override;
+  void image_ended(uint64_t image) override { unwinder_.forget_image(image); }
   void event(const stitch::Event& event) override;
   void tick(uint64_t /*time*/) override { out_.flush(); }
   void finish() override;

@@ -62,7 +62,10 @@ class Stream : stitch::EventSink {
     return text_;
   }
 
+  std::set<uint64_t> ended_images;
+
  private:
+  void image_ended(uint64_t image) override { REQUIRE(ended_images.insert(image).second); }
   void event(const stitch::Event& event) override {
     REQUIRE(event.time >= std::exchange(last_time_, event.time));
     std::vector<const stitch::Function*>& open = lanes_[event.lane];
@@ -127,6 +130,17 @@ TEST_CASE("threads are merged by time, and only behind the watermark") {
   CHECK(stream.so_far().empty());
   CHECK(stream.at(350).put(Kind::watermark, 0).so_far() == "A( B( ");
   CHECK(stream.whole() == "A( B( )A )B:open ");
+}
+
+TEST_CASE("an image ends once no process runs it, or is about to") {
+  Stream stream;
+  stream.start(2).put(Kind::image, 0, {2}).put(Kind::fork, 0, {7}).put(Kind::thread_end, 0);
+  stream.put(Kind::watermark, 0).on(0);
+  for (uint64_t image = 1; image <= 1000; ++image) stream.put(Kind::module, 0, {image});
+  stream.whole();
+  CHECK(*stream.ended_images.begin() == 3);
+  CHECK(stream.ended_images.size() > 700);
+  CHECK(*stream.ended_images.rbegin() < 750);
 }
 
 TEST_CASE("whatever the records, the tree is balanced and in order") {
