@@ -188,7 +188,7 @@ class Bench:
         for language, idle, recorded, recording in regions(self.record()([]), self.repeats):
             yield Row(f"a span in {language}, with its loop", f"{recorded:.0f} ns", f"untraced {idle:.0f} ns",
                       recorded - idle, None, "ns")
-            yield Row(f"recording an empty region in {language}", f"{recording / 1e6:.0f} ms", "", recording / 1e6, None, "ms")
+            yield Row(f"recording an empty region in {language}", short_time(recording), "", recording / 1e6, None, "ms")
 
 
 GROUPS = ["perl", "python", "ruby", "native", "d", "syscalls", "truss", "children", "programs", "startup", "reading",
