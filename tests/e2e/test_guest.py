@@ -79,6 +79,8 @@ def guest(request, stratrace):
         (folder / "script").write_text(f"PATH={stratrace.parent}:$PATH\n{script}")
         console = subprocess.run([ROOT / "scripts/guest", request.param, folder], capture_output=True, text=True,
                                  errors="replace", timeout=400)
+        if console.returncode == 77:
+            pytest.skip(console.stderr.strip())
         assert (folder / "log").exists(), console.stdout + console.stderr
         workspace = Workspace(stratrace, folder, unprivileged=False)
         workspace.text = lambda file: (folder / file).read_text()
