@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attach
 import scaling
-from measure import Command, Wrapper, added_nanoseconds, medians, run
+from measure import Command, Wrapper, added_nanoseconds, medians, run, run_with_memory
 from usdt import comparisons, regions
 
 HERE = Path(__file__).resolve().parent
@@ -160,9 +160,9 @@ class Bench:
             yield Row(f"`{verb}` of 10 million events", f"{ours:.2f} s", f"uftrace {peer_verb} {peer:.2f} s",
                       ours / peer, 1 / 2)
         yield Row("recording size", f"{size:.2f} bytes an event", f"uftrace {peer_size:.0f} bytes", size, 2, "bytes")
-        peak = run(self.record(*NATIVE)(["./calls", "native", str(100 * MILLION)])).peak_megabytes
+        peak = run_with_memory(self.record(*NATIVE)(["./calls", "native", str(100 * MILLION)])).peak_megabytes
         yield Row("tracer's memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
-        peak = run([self.stratrace, "report", "trace"]).peak_megabytes
+        peak = run_with_memory([self.stratrace, "report", "trace"]).peak_megabytes
         yield Row("`report`'s memory, 200 million events", f"{peak:.0f} MB", "", peak, 200, "MB")
 
     def attaching(self) -> Iterator[Row]:

@@ -1,11 +1,11 @@
 """Timing commands."""
 
-import os
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 Command = Sequence[str]
 Wrapper = Callable[[Command], Command]
@@ -21,23 +21,27 @@ class Run:
     peak_megabytes: float
 
 
-def run(command: Command) -> Run:
+def run(command: Command) -> float:
+    """How many seconds it takes."""
     time.sleep(SETTLING_SECONDS)
     start = time.perf_counter()
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        assert process.stderr
-        errors = process.stderr.read().decode(errors="replace")
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0 or "events lost" in errors or "layer not traced" in errors:
-        raise RuntimeError(f"{' '.join(command)} exited with {process.returncode}:\n{errors}")
-    return Run(seconds, usage.ru_maxrss / 1024)
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                            errors="replace")
+    seconds = time.perf_counter() - start
+    if result.returncode != 0 or "events lost" in result.stderr or "layer not traced" in result.stderr:
+        raise RuntimeError(f"{' '.join(command)} exited with {result.returncode}:\n{result.stderr}")
+    return seconds
+
+
+def run_with_memory(command: Command) -> Run:
+    """Through time(1), since a child of this process would start out with this process's peak."""
+    seconds = run(["/usr/bin/time", "--format=%M", "--output=peak", *command])
+    return Run(seconds, int(Path("peak").read_text()) / 1024)
 
 
 def medians(commands: Sequence[Command], repeats: int) -> list[float]:
     """The commands take turns, so that a change in the machine's speed falls on all of them."""
-    rounds = [[run(command).seconds for command in commands] for _ in range(repeats)]
+    rounds = [[run(command) for command in commands] for _ in range(repeats)]
     return [statistics.median(times) for times in zip(*rounds)]
 
 

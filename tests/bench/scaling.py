@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Command, Run, run
+from measure import Command, Run, run_with_memory
 
 SMALL = 4  # Copies of a long page.
 COUNT_CALLS = "perl$target:::sub-entry { @[copyinstr(arg0)] = count(); }"
@@ -36,4 +36,4 @@ def measure(stratrace: str) -> Iterator[tuple[str, Run, Run]]:
     for name, copies in ("small.pod", SMALL), ("large.pod", 10 * SMALL):
         Path(name).write_text(text * copies)
     for (name, small), (_, large) in zip(uses(stratrace, "small.pod"), uses(stratrace, "large.pod")):
-        yield name, run(small), run(large)
+        yield name, run_with_memory(small), run_with_memory(large)

@@ -60,7 +60,7 @@ def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
         calls = [[*interpreter, *options, f"{HERE}/calls.{suffix}", str(number)]
                  for options in (with_probes, without) for number in (count, 0)]
         # Runs differ by more than the 2% that is at stake, and the least of several is steadier than their median.
-        rounds = [[run(command).seconds for command in calls] for _ in range(2 * repeats)]
+        rounds = [[run(command) for command in calls] for _ in range(2 * repeats)]
         idle, idle_start, plain, plain_start = (min(times) * 1e9 / count for times in zip(*rounds))
         yield f"{language} call, call probes idle", idle - idle_start, "without them", plain - plain_start, 1.02
 
