@@ -29,7 +29,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 component(support SOURCES child.cc file.cc notes.cc text.cc USES lib_fmt)
 component(elf SOURCES elf_file.cc frame_rules.cc stack_walker.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc operands.cc
-          patch_set.cc USES elf lib_zydis)
+          patch_set.cc unwinding_rules.cc USES elf lib_zydis)
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
           usdt_plan.cc usdt_selection.cc usdt_sites.cc USES patcher)
 component(syscalls SOURCES constants.cc decode.cc memory.cc table.cc USES abi support)

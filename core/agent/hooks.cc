@@ -10,6 +10,7 @@
 #include "agent/spawn.h"
 #include "agent/stacks.h"
 #include "agent/syscalls.h"
+#include "agent/trampolines.h"
 
 namespace stratrace::agent {
 
@@ -35,6 +36,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::real_caller: return restore_real_caller(stack);
     case Hook::backtrace:
       return take_backtrace(*registers, *frame, static_cast<int32_t>(frame->request) >> 8);
+    case Hook::find_object: return find_trampolines(*registers, *frame);
     case Hook::stack_switched: return emit(Kind::stack, wire::id(StackChange::jumped), {stack_address});
     case Hook::swapcontext: return emit(Kind::stack, wire::id(StackChange::suspended), {stack_address + 8});
     case Hook::makecontext:

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/code.h"
+#include "gates/gates.h"
 
 namespace stratrace::agent {
 
@@ -23,5 +24,8 @@ struct Trampolines {
   // The module has gone, and no thread can be in them.
   void unmap();
 };
+
+// Answers a call of _dl_find_object in its place, if that asks about an address in trampolines.
+void find_trampolines(Registers& registers, HookFrame& frame);
 
 }  // namespace stratrace::agent

@@ -29,6 +29,7 @@ void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool nativ
   };
   at_symbol("_dl_debug_state", Hook::loader_changed);
   at_symbol("_dl_catch_exception", Hook::loader_calls);
+  at_symbol("_dl_find_object", Hook::find_object);
   at_symbol("makecontext", Hook::makecontext);
   at_symbol("swapcontext", Hook::swapcontext);
 

@@ -89,7 +89,7 @@ class Unwinder::AddressSpace {
     return found != modules_.end() ? &*found : nullptr;
   }
 
-  // Trampolines have no unwinding rules, but those of the code that they stand for will do.
+  // In a trampoline, the rules of the code that it stands for will do.
   [[nodiscard]] const wire::Landmark* landmark_at(uint64_t address) const {
     const Module* module = module_at(address);
     if (module == nullptr || module->role != ModuleRole::trampolines) return nullptr;

@@ -95,12 +95,19 @@ struct Gates {
   uint64_t syscall;  // At a system call.
 };
 
+// What a module's trampolines open with.
+struct TrampolinesHeader {
+  Gates gates;
+  uint64_t unwinding_index;  // An .eh_frame_hdr with no table.
+};
+
 // What a trampoline passes to the hook and system call gates: `hook | argument << 8`.
 enum class Hook : uint8_t {
   call_in_place,  // A call that gets no stub. argument: native function << 3 | argument count.
   point,          // argument: native function.
   real_caller,    // The function reads its return address, which must not be a stub.
   backtrace,      // At _Unwind_Backtrace. argument: the signed distance from there to _Unwind_GetIP.
+  find_object,    // At _dl_find_object, which unwinders ask for the rules at an address.
   stack_switched,
   swapcontext,
   makecontext,

@@ -256,5 +256,6 @@ def test_a_python_that_is_shutting_down_is_said_to_be(user):
     service = Service(user, PYTHON, "-c", "import os\nclass Slow:\n def __del__(self, os=os):\n"
                       "  os.write(1, b'ready\\n'); os.read(0, 1)\nslow = Slow()")
     tracer = Tracer(user, "-p", service.pid)
+    service.wait_until_all_asleep()
     assert tracer.detach().calls("syscall:read") and "Python was already shutting down" in tracer.said
     assert service.finish() == ""

@@ -104,6 +104,30 @@ def test_signals_that_land_inside_probes_lose_and_tear_nothing(anyone):
     assert {frame.end["end"] for frame in trace.calls("native:busy")} == {"returned"}
 
 
+def test_a_thread_that_is_cancelled_inside_a_probe_or_a_patched_system_call_cleans_up(anyone):
+    program = anyone.compile("cancel.cc", r"""
+        #include <pthread.h>
+        #include <unistd.h>
+        #include <atomic>
+        #include <cstdio>
+        extern "C" __attribute__((noipa)) long leaf(long value) { return value * value + 12345; }
+        std::atomic<int> started, cleanups;
+        void compute() { pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, 0); for (++started; leaf(1);) {} }
+        void make_calls() { for (++started; write(-1, "", 0);) {} }
+        void* guarded(void* work) { struct Guard { ~Guard() { ++cleanups; } } guard; ((void (*)())work)(); return 0; }
+        int main() {
+          for (int round = 0; round < 400; ++round) {
+            pthread_t thread;
+            pthread_create(&thread, 0, guarded, (void*)(round % 2 ? compute : make_calls));
+            while (started == round) usleep(20);
+            pthread_cancel(thread), pthread_join(thread, 0);
+          }
+          printf("%d", cleanups.load());
+        }""")
+    trace = anyone.record_unchanged(program, options=["--native", "cancel:leaf", "--last", "32K"])
+    assert trace.run.stdout == "400" and trace.calls("native:leaf")
+
+
 def test_it_works_without_restartable_sequences(user):
     user.environment["GLIBC_TUNABLES"] = "glibc.pthread.rseq=0"
     trace = user.record_unchanged(PERL, "-e", "sub f { getppid } f() for 1 .. 1000")

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "patcher/unwinding_rules.h"
+
 namespace stratrace::patcher {
 namespace {
 
@@ -15,8 +17,8 @@ int turn_of(const Action& action) {
   if (action.type == Action::Type::usdt) return 2;
   if (action.type != Action::Type::hook) return 3;
   const auto hook = static_cast<wire::Hook>(action.value);
-  return hook == wire::Hook::backtrace || hook == wire::Hook::real_caller || hook == wire::Hook::stack ||
-                 hook == wire::Hook::copy
+  return hook == wire::Hook::backtrace || hook == wire::Hook::find_object ||
+                 hook == wire::Hook::real_caller || hook == wire::Hook::stack || hook == wire::Hook::copy
              ? 0
              : 2;
 }
@@ -31,14 +33,14 @@ void add_at(void* place, T amount) {
 
 }  // namespace
 
-// Writes a PatchSet's trampolines, which open with the gates' addresses and close with a pool of 64-bit
-// constants. The code must agree with the frames in gates/gates.h.
+// Writes a PatchSet's trampolines, which open with a header and close with a pool of 64-bit constants and
+// their unwinding rules. The code must agree with the frames in gates/gates.h.
 class Assembler {
  public:
   explicit Assembler(PatchSet& set) : set_(set), code_(set.unplaced_.trampolines) {}
 
   void run() {
-    code_.append(sizeof(wire::Gates), '\0');
+    code_.append(sizeof(wire::TrampolinesHeader), '\0');
     for (const auto& [start, window] : set_.layout_.windows()) emit_window(window);
     for (const auto& [operand, in] : moved_branches_) {
       const auto label = set_.labels_.find(in->target);
@@ -55,6 +57,7 @@ class Assembler {
       relocations->push_back(offset());
       append(value);
     }
+    append_unwinding_rules(set_.unplaced_.landmarks, code_, set_.addresses_in_module_);
     std::ranges::sort(set_.unplaced_.patches, {}, &wire::Patch::address);
   }
 
