@@ -124,7 +124,10 @@ void CodeMap::pin_indirect_targets(const Function& function) {
   const auto jumps = [](const Instruction& in) { return in.flow == Flow::indirect_jump; };
   if (std::none_of(instructions.begin(), instructions.end(), jumps)) return;
   const auto pin = [&](uint64_t target) {
-    if (target > instructions.front().address && target < instructions.back().end()) pinned_.insert(target);
+    if (target > instructions.front().address && target < instructions.back().end()) {
+      pinned_[target - code_start_] = true;
+      return true;
+    }
     const elf::Segment* segment = segment_at(target);
     return segment != nullptr && segment->executable;
   };
@@ -152,6 +155,7 @@ void CodeMap::scan_far_branches() {
     return;
   }
   far_targets_.resize(code_end - code_start_);
+  pinned_.resize(far_targets_.size());
   far_branches_.reserve(far_targets_.size() / 16);
   for (const elf::Segment& segment : segments_) {
     const auto is_far_branch = [](Lanes before, Lanes opcode) {
@@ -180,7 +184,7 @@ void CodeMap::confirm(uint64_t opcode, uint64_t target, Arrivals& arrivals) {
 CodeMap::Arrivals CodeMap::arrivals_at(const Instruction& instruction) {
   const uint64_t target = instruction.address;
   Arrivals arrivals;
-  arrivals.unknown = pinned_.contains(target) || function_at(target).front().address == target;
+  arrivals.unknown = pinned_[target - code_start_] || function_at(target).front().address == target;
 
   const elf::Segment& segment = *segment_at(target);
   const size_t offset = target - segment.address;

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <string_view>
-#include <unordered_set>
 #include <vector>
 
 #include "elf/elf_file.h"
@@ -58,12 +57,12 @@ class CodeMap {
 
   std::vector<elf::Segment> segments_;
   std::vector<Function> functions_;
-  std::unordered_set<uint64_t> pinned_;  // Targets of jump tables, and labels whose address is taken.
+  uint64_t code_start_ = ~uint64_t{0};
+  std::vector<bool> pinned_;  // From there: targets of jump tables, and labels whose address is taken.
 
   // Every place that looks like a 32-bit branch into the code.
   std::vector<FarBranch> far_branches_;
   size_t far_searches_ = 0;
-  uint64_t code_start_ = ~uint64_t{0};
   std::vector<bool> far_targets_;
 };
 

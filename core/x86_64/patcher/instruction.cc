@@ -2,6 +2,10 @@
 
 #include <Zydis/Zydis.h>
 
+#include <array>
+#include <cstring>
+#include <vector>
+
 namespace stratrace::patcher {
 namespace {
 
@@ -58,33 +62,104 @@ bool sets_stack_pointer(const ZydisDecodedInstruction& in) {
          (in.opcode == 0x89 && modrm.mod == 3 && modrm.rm == kStackPointer && in.raw.rex.B == 0);
 }
 
-}  // namespace
+// What is common to all instructions that differ only in their displacement and immediates.
+struct Form {
+  Instruction instruction;
+  uint8_t head_size;  // The bytes that come before those.
+  uint8_t target_offset = 0;
+  uint8_t target_size = 0;
+  bool target_is_relative = false;
 
-std::optional<Instruction> decode(uint64_t address, std::span<const uint8_t> bytes) {
+  [[nodiscard]] Instruction at(uint64_t address, const uint8_t* bytes) const {
+    Instruction out = instruction;
+    out.address = address;
+    out.bytes = bytes;
+    if (target_size != 0) {
+      int32_t value = 0;
+      if (target_size == 1) value = static_cast<int8_t>(bytes[target_offset]);
+      if (target_size == sizeof value) std::memcpy(&value, bytes + target_offset, sizeof value);
+      out.target = (target_is_relative ? out.end() : 0) + value;
+    }
+    return out;
+  }
+};
+
+std::optional<Form> form_of(std::span<const uint8_t> bytes) {
   ZydisDecodedInstruction in;
   if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder(), nullptr, bytes.data(), bytes.size(), &in))) {
     return std::nullopt;
   }
   const std::optional<Flow> branch = branch_flow(in);
-  Instruction out{address,
-                  0,
-                  bytes.data(),
-                  in.length,
-                  branch ? *branch : other_flow(in),
-                  in.raw.modrm.offset,
-                  0,
-                  in.mnemonic == ZYDIS_MNEMONIC_LEA,
-                  sets_stack_pointer(in)};
+  Form form{{0, 0, nullptr, in.length, branch ? *branch : other_flow(in), in.raw.modrm.offset, 0,
+             in.mnemonic == ZYDIS_MNEMONIC_LEA, sets_stack_pointer(in)},
+            in.length};
+  // 3DNow! has its opcode last.
+  if (in.encoding != ZYDIS_INSTRUCTION_ENCODING_3DNOW) {
+    if (in.raw.imm[0].size != 0) form.head_size = in.raw.imm[0].offset;
+    if (in.raw.disp.size != 0) form.head_size = in.raw.disp.offset;
+  }
+  const auto take_target = [&](const auto& field, bool relative) {
+    form.target_offset = field.offset;
+    form.target_size = field.size / 8;
+    form.target_is_relative = relative;
+  };
   const bool has_memory = (in.attributes & ZYDIS_ATTRIB_HAS_MODRM) != 0 && in.raw.modrm.mod == 0;
   if (branch) {
-    out.target = out.end() + in.raw.imm[0].value.s;
+    take_target(in.raw.imm[0], true);
   } else if (has_memory && in.raw.modrm.rm == 5) {
-    out.rip_offset = in.raw.disp.offset;
-    out.target = out.end() + in.raw.disp.value;
+    form.instruction.rip_offset = in.raw.disp.offset;
+    take_target(in.raw.disp, true);
   } else if (has_memory && has_sib(in) && in.raw.sib.base == 5 && in.raw.sib.scale == 3) {
-    out.target = in.raw.disp.value;  // table(,%reg,8)
+    take_target(in.raw.disp, false);  // table(,%reg,8)
   }
-  return out;
+  return form;
+}
+
+// A trie of the heads seen so far, none of which can begin another. Compilers use few forms, and finding one
+// here takes a fraction of the time that decoding does.
+class KnownForms {
+ public:
+  [[nodiscard]] const Form* find(std::span<const uint8_t> bytes) const {
+    Link link = 0;
+    for (const uint8_t byte : bytes) {
+      link = nodes_[link][byte];
+      if (link <= 0) break;
+    }
+    return link < 0 && forms_[~link].instruction.size <= bytes.size() ? &forms_[~link] : nullptr;
+  }
+
+  void add(const Form& form, std::span<const uint8_t> bytes) {
+    if (nodes_.size() + form.head_size > kMaxNodes || forms_.size() == kMaxForms) return;
+    Link node = 0;
+    for (const uint8_t byte : bytes.first(form.head_size - 1)) {
+      if (nodes_[node][byte] == 0) {
+        nodes_[node][byte] = static_cast<Link>(nodes_.size());
+        nodes_.emplace_back();
+      }
+      node = nodes_[node][byte];
+    }
+    nodes_[node][bytes[form.head_size - 1]] = static_cast<Link>(~forms_.size());
+    forms_.push_back(form);
+  }
+
+ private:
+  using Link = int16_t;  // A node's index, the complement of a form's, or 0 for neither.
+  static constexpr size_t kMaxNodes = 4096;
+  static constexpr size_t kMaxForms = INT16_MAX;
+
+  std::vector<std::array<Link, 256>> nodes_{1};
+  std::vector<Form> forms_;
+};
+
+}  // namespace
+
+std::optional<Instruction> decode(uint64_t address, std::span<const uint8_t> bytes) {
+  thread_local KnownForms known;
+  if (const Form* form = known.find(bytes)) return form->at(address, bytes.data());
+  const std::optional<Form> form = form_of(bytes);
+  if (!form) return std::nullopt;
+  known.add(*form, bytes);
+  return form->at(address, bytes.data());
 }
 
 }  // namespace stratrace::patcher
