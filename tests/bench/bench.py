@@ -1,6 +1,7 @@
 """Prints the speed table: each cost beside its peer's, measured in the same run."""
 
 import argparse
+import itertools
 import os
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 MILLION = 1_000_000
 UFTRACE = ["uftrace", "record", "--no-libcall", "-P", "leaf"]
 STRACE = ["taskset", "-c", "0", "strace", "-o", "/dev/null"]
+NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 NATIVE = ["--native", "calls:leaf"]
 D_SCRIPT = """
 pid$target:a.out:leaf:entry { self->start = timestamp; }
@@ -139,12 +141,15 @@ class Bench:
     def startup(self) -> Iterator[Row]:
         nothing = ["./calls", "native", "0"]
         peer, plain = medians([[*UFTRACE, *nothing], nothing], 3 * self.repeats)
-        for name, command in (("C", nothing), ("Perl", ["/usr/bin/perl", "-e", "0"]),
-                              ("Python", ["/usr/bin/python3", "-c", "0"]), ("Ruby", ["/usr/bin/ruby", "-e", "0"])):
-            traced, untraced = medians([self.record()(command), command], 3 * self.repeats)
+        programs = (("C", nothing), ("Perl", ["/usr/bin/perl", "-e", "0"]), ("Python", ["/usr/bin/python3", "-c", "0"]),
+                    ("Ruby", ["/usr/bin/ruby", "-e", "0"]),
+                    ("Ruby, no RubyGems", ["/usr/bin/ruby", "--disable-gems", "-e", "0"]))
+        users = {"": prefix(), ", without BPF": prefix(*NO_CAPABILITIES)} if os.geteuid() == 0 else {"": prefix()}
+        for (how, as_user), (name, command) in itertools.product(users.items(), programs):
+            traced, untraced = medians([as_user(self.record()(command)), as_user(command)], 3 * self.repeats)
             added = (traced - untraced) * 1000
-            yield Row(f"start-up and shutdown, {name}", f"{added:.0f} ms", f"uftrace {(peer - plain) * 1000:.0f} ms", added,
-                      50, "ms")
+            yield Row(f"start-up and shutdown, {name}{how}", f"{added:.0f} ms", f"uftrace {(peer - plain) * 1000:.0f} ms",
+                      added, 50, "ms")
 
     def reading(self) -> Iterator[Row]:
         events = 10 * MILLION
