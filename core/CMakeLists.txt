@@ -80,7 +80,7 @@ include(exports/page.cmake)
 
 add_custom_command(
   OUTPUT ${generated}/tracepoints.skel.h
-  COMMAND ${CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+  COMMAND ${CLANG} -target bpf -mcpu=v3 -std=gnu2x -O2 -g -Wall -Werror -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
           -I${PROJECT_BINARY_DIR}/include/wire -I${PROJECT_BINARY_DIR}/include/abi
           -MD -MF tracepoints.d -MT ${generated}/tracepoints.skel.h
           -c ${CMAKE_CURRENT_SOURCE_DIR}/kernel/bpf/programs.c -o tracepoints.o

@@ -10,7 +10,7 @@ Gem::Specification.new do |spec|
   spec.authors = ['The Stratrace authors']
   spec.license = 'MIT'
   spec.required_ruby_version = '>= 3.1'
-  spec.requirements = ['Linux on x86-64', 'CMake and a C++20 compiler']
+  spec.requirements = ['Linux on x86-64', 'GCC 16', 'CMake 4.4']
   spec.files = Dir.glob('**/*', base: __dir__).select { |path| File.file?("#{__dir__}/#{path}") }
   spec.bindir = 'exe'
   spec.executables = ['stratrace']

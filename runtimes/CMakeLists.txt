@@ -1,6 +1,6 @@
 # The adapters. In the main build: one for each interpreter that the system has, with its headers. For a package, or
 # on its own as stratrace-add-adapter runs it: one for -DINTERPRETER=PATH of -DLANGUAGE=NAME.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 if(NOT DEFINED PROJECT_NAME)
   project(stratrace_adapter LANGUAGES C CXX)
   include(../cmake/settings.cmake)
@@ -21,6 +21,7 @@ function(add_adapter language interpreter)
   list(TRANSFORM folders REPLACE "^-I" "")
   list(FILTER flags INCLUDE REGEX "^-(D|fwrapv|fno-strict-aliasing)")
   list(FILTER flags EXCLUDE REGEX "_FORTIFY_SOURCE|_GNU_SOURCE")
+  list(APPEND flags -Wno-unused-parameter -Wno-cpp)  # For the interpreters' headers.
   find_file(found ${header} PATHS ${folders} NO_DEFAULT_PATH NO_CACHE)
   if(NOT found AND DEFINED INTERPRETER)
     message(FATAL_ERROR "${interpreter} has no ${header}; install its development package (${package}).")
@@ -36,7 +37,7 @@ function(add_adapter language interpreter)
   target_link_libraries(${target} PRIVATE ${language})
   target_include_directories(${target} SYSTEM PRIVATE ${folders})
   target_compile_options(${target} PRIVATE ${flags} -fvisibility=hidden -fno-exceptions -fno-rtti -fno-plt
-                         -fno-threadsafe-statics -fno-sanitize=all -ftls-model=initial-exec -Wno-unused-parameter)
+                         -fno-threadsafe-statics -fno-sanitize=all -ftls-model=initial-exec)
   # Linked as C, so that the interpreter is not made to load the C++ library.
   target_link_options(${target} PRIVATE -fno-sanitize=all LINKER:--as-needed)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${language} PREFIX "" LINKER_LANGUAGE C

@@ -37,6 +37,7 @@ void on_hook(Registers* registers, HookFrame* frame) {
     case Hook::backtrace:
       return take_backtrace(*registers, *frame, static_cast<int32_t>(frame->request) >> 8);
     case Hook::find_object: return find_trampolines(*registers, *frame);
+    case Hook::find_rules: return find_trampoline_rules(*registers, *frame);
     case Hook::stack_switched: return emit(Kind::stack, wire::id(StackChange::jumped), {stack_address});
     case Hook::swapcontext: return emit(Kind::stack, wire::id(StackChange::suspended), {stack_address + 8});
     case Hook::makecontext:

@@ -29,6 +29,19 @@ void replace_extent(uint64_t address, Pages with) {
   if (index == extents_used) ++extents_used;
 }
 
+std::span<char> trampolines_at(uint64_t address) {
+  for (const Pages pages : std::span(extents, extents_used)) {
+    if (address / wire::kPageSize - pages.first < pages.count)
+      return {reinterpret_cast<char*>(uint64_t{pages.first} * wire::kPageSize), pages.count * wire::kPageSize};
+  }
+  return {};
+}
+
+void return_instead(Registers& registers, HookFrame& frame, uint64_t value) {
+  registers.set_value(value);
+  frame.trampoline = reinterpret_cast<uint64_t>(&skip_hooked_function);
+}
+
 }  // namespace
 
 Trampolines Trampolines::find_or_reserve(size_t size, uint64_t start, uint64_t end, uint64_t fingerprint) {
@@ -63,17 +76,27 @@ void Trampolines::unmap() {
 
 void find_trampolines(Registers& registers, HookFrame& frame) {
   const auto [arguments] = registers.call_arguments();
-  for (const Pages pages : std::span(extents, extents_used)) {
-    if (arguments[0] / wire::kPageSize - pages.first >= pages.count) continue;
-    auto* start = reinterpret_cast<char*>(uint64_t{pages.first} * wire::kPageSize);
-    *reinterpret_cast<dl_find_object*>(arguments[1]) = {
-        .dlfo_map_start = start,
-        .dlfo_map_end = start + pages.count * wire::kPageSize,
-        .dlfo_eh_frame = start + offsetof(wire::TrampolinesHeader, unwinding_index)};
-    registers.set_value(0);
-    frame.trampoline = reinterpret_cast<uint64_t>(&skip_hooked_function);
-    return;
-  }
+  const std::span<char> found = trampolines_at(arguments[0]);
+  if (found.empty()) return;
+  *reinterpret_cast<dl_find_object*>(arguments[1]) = {
+      .dlfo_map_start = found.data(),
+      .dlfo_map_end = found.data() + found.size(),
+      .dlfo_eh_frame = found.data() + offsetof(wire::TrampolinesHeader, unwinding_index)};
+  return_instead(registers, frame, 0);
+}
+
+void find_trampoline_rules(Registers& registers, HookFrame& frame) {
+  const auto [arguments] = registers.call_arguments();
+  const std::span<char> found = trampolines_at(arguments[0]);
+  if (found.empty()) return;
+  const uint32_t& distance = reinterpret_cast<wire::TrampolinesHeader*>(found.data())->unwinding_index.distance_to_rules;
+  const uint64_t cie = sys::word(&distance) + distance;
+  const uint64_t fde = cie + sizeof(uint32_t) + *reinterpret_cast<const uint32_t*>(cie);
+  struct Bases {
+    void *text, *data, *function;
+  };
+  *reinterpret_cast<Bases*>(arguments[1]) = {.function = found.data()};
+  return_instead(registers, frame, fde);
 }
 
 }  // namespace stratrace::agent

@@ -18,7 +18,7 @@ std::vector<MappedFile> mapped_files(pid_t pid) {
       files.push_back(
           {{bias, 0, region.start, "", path, vdso ? wire::ModuleRole::vdso : wire::ModuleRole::library},
            bias + file.extent().end,
-           file.build_id()});
+           file.identity()});
     } catch (const Error&) {
       continue;  // A data file.
     }

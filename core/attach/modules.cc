@@ -33,7 +33,7 @@ std::map<uint64_t, uint64_t> auxiliary_vector(pid_t pid) {
 
 File open_regular(const std::string& path) {
   const File place(open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status {};
+  struct stat status{};
   if (fstat(place.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   return File(open(fmt::format("/proc/self/fd/{}", place.descriptor()).c_str(), O_RDONLY | O_CLOEXEC));
 }

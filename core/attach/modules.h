@@ -36,7 +36,7 @@ std::vector<LoadedModule> describe_modules(const Process& process, const LoaderS
 struct MappedFile {
   LoadedModule module;
   uint64_t end;
-  std::string build_id;
+  std::string identity;
 };
 // This needs no loader, and no ptrace.
 std::vector<MappedFile> mapped_files(pid_t pid);

@@ -94,7 +94,7 @@ void Survey::open(SurveyedModule& module, probes::Planners& planners) const {
                                                                  : open_module(process_, module, regions_));
     const std::string command = module.name.empty() ? proc_text(process_.pid(), "cmdline") : "";
     module.planner = module.role == ModuleRole::vdso ? planners.for_vdso()
-                     : module.is_own()               ? planners.for_own_file(*module.file)
+                     : module.is_own() ? planners.for_own_file(*module.file)
                                        : planners.for_module(*module.file, module.name, module.path,
                                                              base_name(command.c_str()));
     module.end = module.load_bias + module.planner->file().extent().end;

@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <climits>
 
 #include "cli/quantities.h"
 #include "exports/formats.h"
@@ -248,9 +249,8 @@ bool value_follows(const CLI::App& verb, const std::string& word) {
     return option != nullptr && option->get_expected_min() > 0;
   };
   if (word.starts_with("--")) return takes_value(word);
-  const auto first = std::find_if(word.begin() + 1, word.end(), [&](char letter) {
-    return takes_value({'-', letter});
-  });
+  const auto first =
+      std::find_if(word.begin() + 1, word.end(), [&](char letter) { return takes_value({'-', letter}); });
   return first != word.end() && first + 1 == word.end();
 }
 

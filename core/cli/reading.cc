@@ -29,7 +29,7 @@ class Progress : public recording::BlockSink {
   void take(const recording::Block& block) override {
     next_.take(block);
     const auto now = std::chrono::steady_clock::now();
-    struct stat status {};
+    struct stat status{};
     if (now < due_ || fstat(file_.descriptor(), &status) != 0 || status.st_size == 0) return;
     due_ = now + 100ms;
     shown_ = true;

@@ -16,3 +16,5 @@ add_custom_command(OUTPUT lexer.cc DEPENDS lexer.l parser.hh
 target_sources(d PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/parser.cc ${CMAKE_CURRENT_BINARY_DIR}/lexer.cc)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/parser.cc ${CMAKE_CURRENT_BINARY_DIR}/lexer.cc
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# bison counts errors in a variable that it never reads.
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/parser.cc PROPERTIES COMPILE_OPTIONS -Wno-unused-but-set-variable)

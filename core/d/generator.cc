@@ -111,8 +111,7 @@ class Generator {
       ++action_;
       begin_statement(arguments);
       if (statement.kind == Statement::Kind::branch) {
-        branch(
-            *arguments[0], [&] { statements(statement.then); }, [&] { statements(statement.otherwise); });
+        branch(*arguments[0], [&] { statements(statement.then); }, [&] { statements(statement.otherwise); });
       } else if (statement.kind == Statement::Kind::evaluate) {
         if (arguments[0]->kind == Kind::assignment)
           changes_midway_ = std::ranges::any_of(arguments[0]->operands, &Expression::assigns);

@@ -63,7 +63,7 @@ constexpr std::pair<std::string_view, bool Options::*> kSwitches[] = {
 
 struct Quantity {
   std::string_view name;
-  uint64_t Options::*field;
+  uint64_t Options::* field;
   uint64_t least;
   uint64_t most;
 };

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <gelf.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -74,6 +75,8 @@ ElfFile::ElfFile(const File& file) {
   elf_.reset(elf_begin(file.descriptor(), ELF_C_READ_MMAP, nullptr));
   if (elf_) elf_cntl(elf_.get(), ELF_C_FDREAD);
   read_headers();
+  if (struct stat status{}; build_id_.empty() && fstat(file.descriptor(), &status) == 0)
+    size_and_time_ = fmt::format("{}@{}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
 File copy_of_own_vdso() {

@@ -67,6 +67,8 @@ class ElfFile {
   [[nodiscard]] uint64_t dynamic_section() const { return dynamic_section_; }
   [[nodiscard]] bool has_text_relocations() const { return text_relocations_; }
   [[nodiscard]] const std::string& build_id() const { return build_id_; }  // In hexadecimal.
+  // Differs between one file at a path and the next: the build id, or else the size and time.
+  [[nodiscard]] const std::string& identity() const { return build_id_.empty() ? size_and_time_ : build_id_; }
   [[nodiscard]] const std::vector<std::string_view>& needed_libraries() const { return needed_; }
   [[nodiscard]] uint64_t file_offset(uint64_t address) const;
   [[nodiscard]] bool has_section(std::string_view name) const;
@@ -102,6 +104,7 @@ class ElfFile {
   std::vector<Symbol> exported_;
   std::vector<std::string_view> needed_;
   std::string build_id_;
+  std::string size_and_time_;
   Extent extent_{~uint64_t{0}, 0};
   uint64_t dynamic_section_ = 0;
   bool text_relocations_ = false;

@@ -37,7 +37,7 @@ class StackWalker {
   struct Module {
     std::string path;
     uint64_t load_bias;
-    File file;  // If it is not open, the path is.
+    File file;
   };
 
   // A module that cannot be read is left out.

@@ -60,7 +60,7 @@ const char* interpreter_of(char* line) {
 
 Verdict judge(Program program) {
   ShortText<32> by_descriptor;
-  struct stat status {};
+  struct stat status{};
   // The kernel has vouched for the path's memory before it is read here.
   if (sys::own(SYS_newfstatat, program.folder, program.path, &status, program.flags) < 0) return {};
   if (program.path == nullptr || program.path[0] == '\0') {

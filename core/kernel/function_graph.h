@@ -1,6 +1,7 @@
 // The kernel's own calls and returns in the traced tree, from ftrace's function_graph, read in binary.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <vector>
 

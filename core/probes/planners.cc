@@ -24,7 +24,7 @@ Planners::~Planners() {
 }
 
 std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const ModuleNames& names) {
-  struct stat status {};
+  struct stat status{};
   if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode))
     throw Error("it is not a regular file");
   if (files_.size() == kMaxFiles) files_.clear();

@@ -64,6 +64,8 @@ void add_syscalls(patcher::CodeMap& code, patcher::Actions& actions, std::set<ui
 }
 
 void add_unwinder_services(const elf::ElfFile& module, patcher::Actions& actions) {
+  if (const elf::Symbol* find = module.find_exported("_Unwind_Find_FDE"))
+    actions[find->address].push_back(Action::hook(Hook::find_rules));
   const elf::Symbol* backtrace = module.find_exported("_Unwind_Backtrace");
   const elf::Symbol* get_address = module.find_exported("_Unwind_GetIP");
   if (backtrace == nullptr || get_address == nullptr) return;

@@ -17,7 +17,7 @@ using elf::Symbol;
 using wire::ValueType;
 
 // The rest of the segment that holds `address`, if it is of the kind wanted.
-std::string_view bytes_at(const elf::ElfFile& module, uint64_t address, bool elf::Segment::*kind) {
+std::string_view bytes_at(const elf::ElfFile& module, uint64_t address, bool elf::Segment::* kind) {
   for (const elf::Segment& segment : module.segments()) {
     if (segment.*kind && address - segment.address < segment.bytes.size())
       return bytes_in(segment.bytes.subspan(address - segment.address));

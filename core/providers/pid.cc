@@ -86,7 +86,7 @@ class Pid : public Provider {
       if (at_return && request.description.name == "return")
         request.refuse_arguments(~1U, "it would be the offset of the return instruction; the value is arg1");
       probes::NativeCapture capture{
-          glob, at_return ? 0 : std::bit_width(request.demands.arguments), {at_return}};
+          glob, at_return ? 0 : static_cast<size_t>(std::bit_width(request.demands.arguments)), {at_return}};
       std::vector<wire::CopyRule> rules = request.demands.copies;
       if (capture.arguments > wire::kArgumentRegisters) {
         const auto on_stack = static_cast<int64_t>(capture.arguments - wire::kArgumentRegisters);

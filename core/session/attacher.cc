@@ -222,9 +222,9 @@ void Attacher::follow(Candidate& candidate, bool has_agent) {
     const std::scoped_lock lock(control_.mutex);
     newcomer.image = control_.images.size();
     control_.images.emplace_back();
-    for (const auto& [module, end, build_id] : attach::mapped_files(candidate.pid))
+    for (const auto& [module, end, identity] : attach::mapped_files(candidate.pid))
       collector_->add_module({*newcomer.image, module.load_bias, module.start, end, wire::id(module.role)},
-                             module.path + '\0' + build_id);
+                             module.path + '\0' + identity);
   }
   collector_->add_process(newcomer);
   if (kernel_ == nullptr) return;

@@ -127,7 +127,7 @@ Response Conversation::meet_module(const wire::Request& request, std::string_vie
   const elf::Extent extent{placement_.load_bias + module.extent().start,
                            placement_.load_bias + module.extent().end};
   control_.on_module({image_, placement_.load_bias, extent.start, extent.end, wire::id(role)},
-                     path_ + '\0' + module.build_id());
+                     path_ + '\0' + module.identity());
   if (role == wire::ModuleRole::agent || role == wire::ModuleRole::adapter) return order(Order::done);
 
   if (planner_->interpreter() && !planner_->adapter()) note_missing_adapter();

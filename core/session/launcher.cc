@@ -29,7 +29,7 @@ constexpr int kNotFound = 127;
 
 // 0, or why the file cannot be run.
 int runnable(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) != 0) return errno;
   if (S_ISDIR(status.st_mode)) return EISDIR;
   return access(path.c_str(), X_OK) == 0 ? 0 : errno;

@@ -83,7 +83,7 @@ struct Module {
   uint64_t end;
   wire::ModuleRole role;
   std::string path;
-  std::string details;  // Its build id, or its wire::Landmarks.
+  std::string details;  // Its file's identity, or its wire::Landmarks.
 };
 
 // The GIL or GVL is built on a mutex that lies in this range.

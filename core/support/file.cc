@@ -27,7 +27,7 @@ File File::open_for_reading(const std::string& path) {
 File File::create_private(const std::string& path) {
   File file(checked(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), "write " + path),
             path);
-  struct stat status {};
+  struct stat status{};
   if (fstat(file.descriptor(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 077) != 0) {
     checked(fchmod(file.descriptor(), 0600), "make " + path + " private");
   }

@@ -44,8 +44,7 @@ struct Vocabulary {
   std::string_view zero = "0";
 };
 
-#define N(constant) \
-  { static_cast<uint32_t>(constant), #constant }
+#define N(constant) {static_cast<uint32_t>(constant), #constant}
 
 Vocabulary one_of(std::vector<Constant> choices) { return {~0U, std::move(choices), {}}; }
 Vocabulary any_of(std::vector<Constant> flags, std::string_view zero = "0") {

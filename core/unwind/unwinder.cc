@@ -21,6 +21,14 @@ using wire::ModuleRole;
 
 constexpr size_t kMaxSpaces = 32;
 
+// Throws Error if the module's file has gone since it was loaded, or another has taken its place.
+File file_of(const Module& module) {
+  if (module.role == ModuleRole::vdso) return elf::copy_of_own_vdso();
+  File file = File::open_for_reading(module.path);
+  if (elf::ElfFile(file).identity() != module.details) throw Error("it has been replaced");
+  return file;
+}
+
 }  // namespace
 
 class Unwinder::AddressSpace {
@@ -105,9 +113,9 @@ class Unwinder::AddressSpace {
     std::vector<elf::Extent>& extents = entry->second;
     const uint64_t offset = address - module.load_bias;
     try {
-      if (added) extents = elf::ElfFile(File::open_for_reading(module.path)).unwind_extents();
+      if (added) extents = elf::ElfFile(file_of(module)).unwind_extents();
     } catch (const Error&) {
-      return offset;  // It has gone since it was loaded.
+      return offset;
     }
     const auto found = std::ranges::find_if(
         extents, [&](const elf::Extent& it) { return offset >= it.start && offset < it.end; });
@@ -130,8 +138,11 @@ class Unwinder::AddressSpace {
     all.reserve(modules.size());
     for (const Module& module : modules) {
       if (module.role == ModuleRole::trampolines) continue;
-      all.push_back({module.path, module.load_bias,
-                     module.role == ModuleRole::vdso ? elf::copy_of_own_vdso() : File()});
+      try {
+        all.push_back({module.path, module.load_bias, file_of(module)});
+      } catch (const Error&) {
+        continue;  // Its frames get no names, and end the stack.
+      }
     }
     return all;
   }
@@ -162,7 +173,7 @@ void Unwinder::add_program(uint64_t program, const std::string& path, uint64_t e
       const uint64_t bias = entry_point - file.entry_point();
       if (file.has_section(".interp") || bias % wire::kPageSize != 0) continue;
       modules_[{false, program}] = {
-          {0, bias, bias + file.extent().start, bias + file.extent().end, ModuleRole::library, candidate}};
+          {0, bias, bias + file.extent().start, bias + file.extent().end, ModuleRole::library, candidate, file.identity()}};
       return;
     } catch (const Error&) {
       continue;  // A script, or a path that means nothing here.

@@ -2,6 +2,7 @@
 // holds its extension library.
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 

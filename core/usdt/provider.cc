@@ -60,8 +60,7 @@ void check_name(std::string_view what, const std::string& name, std::string_view
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
   const auto refuse = [&](std::string_view why) {
     std::string shown(as_given.substr(0, 2 * kLongestName));
-    std::replace_if(
-        shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+    std::replace_if(shown.begin(), shown.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
     throw std::invalid_argument(std::string(what) + " name '" + shown + "' " + std::string(why));
   };
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };

@@ -98,7 +98,11 @@ struct Gates {
 // What a module's trampolines open with.
 struct TrampolinesHeader {
   Gates gates;
-  uint64_t unwinding_index;  // An .eh_frame_hdr with no table.
+  // An .eh_frame_hdr with no table. The rules are one CIE, then one FDE.
+  struct {
+    uint8_t version_and_encodings[4];
+    uint32_t distance_to_rules;
+  } unwinding_index;
 };
 
 // What a trampoline passes to the hook and system call gates: `hook | argument << 8`.
@@ -108,6 +112,7 @@ enum class Hook : uint8_t {
   real_caller,    // The function reads its return address, which must not be a stub.
   backtrace,      // At _Unwind_Backtrace. argument: the signed distance from there to _Unwind_GetIP.
   find_object,    // At _dl_find_object, which unwinders ask for the rules at an address.
+  find_rules,     // At _Unwind_Find_FDE, since a libgcc built for glibc before 2.35 does not ask that.
   stack_switched,
   swapcontext,
   makecontext,

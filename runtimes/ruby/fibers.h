@@ -37,7 +37,8 @@ class Fiber {
     leave(end, top_->span);
   }
   void unwind_below(Place place) {
-    while (top_ != base_ && top_[-1].place < place) [[unlikely]] pop(End::unwound);
+    while (top_ != base_ && top_[-1].place < place) [[unlikely]]
+      pop(End::unwound);
   }
 
   // These two do nothing, and say so, unless it is all that there is to do.

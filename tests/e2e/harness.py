@@ -5,6 +5,7 @@ import os
 import pwd
 import re
 import select
+import shutil
 import subprocess
 import time
 from collections import Counter, defaultdict
@@ -121,11 +122,15 @@ class Workspace:
         (self.folder / name).write_text(text, encoding="utf-8")
         return name
 
+    def put_toolchain_on_path(self):
+        folders = dict.fromkeys(str(Path(shutil.which(tool)).parent) for tool in ("g++", "cmake"))
+        self.environment["PATH"] = ":".join([*folders, self.environment["PATH"]])
+
     def compile(self, name, source, *flags):
         """Builds C, or C++ if `name` ends in .cc, into the file with no suffix."""
         output = f"./{Path(name).stem}"
-        compiler = "g++" if name.endswith(".cc") else "gcc"
-        subprocess.run([compiler, "-O2", "-o", output, self.write(name, source), *flags, *LINK_FLAGS], cwd=self.folder,
+        compiler = ["g++", "-std=gnu++23"] if name.endswith(".cc") else ["gcc", "-std=gnu23"]
+        subprocess.run([*compiler, "-O2", "-o", output, self.write(name, source), *flags, *LINK_FLAGS], cwd=self.folder,
                        check=True)
         return output
 

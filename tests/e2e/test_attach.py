@@ -166,7 +166,7 @@ def test_a_process_that_holds_the_loaders_lock_is_unharmed(user, holder):
     library = PRELUDE + "__attribute__((constructor)) static void start(void) { next_line(); getppid(); }"
     user.compile("plugin.c", library, "-w", "-shared", "-fPIC")
     action = 'dlopen("./plugin", RTLD_NOW)' if holder == "constructor" else "dl_iterate_phdr(visit, 0)"
-    service = c_service(user, "static int visit() { return next_line(); }"
+    service = c_service(user, "static int visit(struct dl_phdr_info*, size_t, void*) { return next_line(); }"
                         f"int main(void) {{ {action}; while (next_line()) getuid(); }}")
     tracer = Tracer(user, "-p", service.pid, wait=holder == "constructor")
     if holder == "iteration":

@@ -115,5 +115,6 @@ def test_an_interpreter_without_an_adapter_gets_the_other_layers_and_a_command_t
     trace = user.record_unchanged(*program)
     assert trace.only("syscall:getppid").is_under("native:getppid") and not trace.in_layer("perl")
     (note,) = [line for line in notes(trace.run) if "no adapter" in line]
+    user.put_toolchain_on_path()
     assert user.run("sh", "-c", note.partition("add one with: ")[2]).returncode == 0
     assert user.record_unchanged(*program).only("syscall:getppid").is_under("perl:main::f")

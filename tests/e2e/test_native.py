@@ -54,7 +54,7 @@ def test_a_linked_librarys_constructor_the_loader_and_start(anyone):
 
 def test_static_functions_are_found_in_a_debug_file(user):
     program = user.compile("split.c", "__attribute__((noipa)) static int hidden(int n) { return n + 1000; }\n"
-                                      "int main(void) { return hidden(1) != 1001; }")
+                                      "int main(void) { return hidden(1) != 1001; }", "-Wl,--build-id")
     build_id = re.search(r"Build ID: (\w+)", user.run("readelf", "-n", program).stdout)[1]
     debug = user.folder / f"debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
     debug.parent.mkdir(parents=True)
@@ -126,6 +126,28 @@ def test_a_thread_that_is_cancelled_inside_a_probe_or_a_patched_system_call_clea
         }""")
     trace = anyone.record_unchanged(program, options=["--native", "cancel:leaf", "--last", "32K"])
     assert trace.run.stdout == "400" and trace.calls("native:leaf")
+
+
+def test_an_unwinder_that_asks_glibc_finds_rules_wherever_a_signal_lands(user):
+    program = user.compile("rules.c", r"""
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <signal.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        __attribute__((noipa)) long leaf(long value) { return value * value + 12345; }
+        volatile int asked, missing;
+        void ask(int, siginfo_t*, void* context) {
+          struct dl_find_object found;
+          void* at = (void*)((ucontext_t*)context)->uc_mcontext.gregs[REG_RIP];
+          ++asked, missing += _dl_find_object(at, &found) != 0 || !found.dlfo_eh_frame;
+        }
+        int main() {
+          sigaction(SIGALRM, &(struct sigaction){.sa_sigaction = ask, .sa_flags = SA_SIGINFO}, 0);
+          for (ualarm(200, 200); asked < 2000;) leaf(getppid());
+          printf("%d", missing);
+        }""")
+    assert user.record_unchanged(program, options=["--native", "rules:leaf", "--last", "32K"]).run.stdout == "0"
 
 
 def test_it_works_without_restartable_sequences(user):

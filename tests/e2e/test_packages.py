@@ -33,6 +33,7 @@ def dist():
 def installer(user, dist):
     user.environment |= {"TMPDIR": str(user.folder), "PIP_NO_INDEX": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     del user.environment["LC_ALL"]
+    user.put_toolchain_on_path()
     if (dist / "ccache").exists():
         user.environment |= {name: os.environ[name] for name in ("CCACHE_SLOPPINESS", "LANG") if name in os.environ}
         user.environment |= {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_DIR": str(dist / "ccache"),
@@ -109,7 +110,7 @@ def test_a_missing_dependency_is_named_with_its_debian_package(installer, dist):
     user = installer
     succeed(user, "tar", "-xf", *dist.glob("stratrace-*.tar.gz"), "--strip-components", "1")
     build = ["/bin/sh", "runtimes/build-package", "python", PYTHON, "python", "out"]
-    assert "Debian's packages: cmake make g++" in user.run(*build, env={"PATH": "/nowhere"}).stderr
+    assert "GCC 16, CMake 4.4 and make. Not on the PATH: cmake make g++" in user.run(*build, env={"PATH": "/nowhere"}).stderr
     # CMake is told to look for headers and libraries in an empty folder only.
     user.write("empty.cmake", "set(CMAKE_FIND_ROOT_PATH /nowhere)\nset(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)\n"
                               "set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)\n")

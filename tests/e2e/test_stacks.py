@@ -221,6 +221,18 @@ def test_a_stack_that_is_cut_or_cannot_be_finished_is_kept_and_marked(user):
     assert list(stacks_in(run_d(user, script, program, "too", "wide"))) == [("calls`leaf", "calls`wide", UNFINISHED)]
 
 
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_file_that_is_replaced_under_the_program_lends_it_no_names(user, build_id):
+    source = """#include <stdio.h>
+        #include <unistd.h>
+        __attribute__((noipa)) int NAME(void) { return rename("newer", "older") + (getppid() < 0) + !access(__func__, 0); }
+        int main(void) { return NAME() != 0; }"""
+    for name in ("older", "newer"):
+        user.compile(f"{name}.c", source, f"-DNAME=in_the_{name}_build", f"-Wl,--build-id={build_id}")
+    (stack,) = stacks_in(run_d(user, "pid$target:libc:getppid:entry { @[ustack()] = count(); }", "./older"))
+    assert stack[0] == "libc.so.6`getppid" and re.fullmatch("older`0x[0-9a-f]+", stack[1]) and stack[2:] == (UNFINISHED,)
+
+
 def test_a_recording_gives_the_traced_frames_and_no_samples(user):
     command, frames = sleeper(user, "perl")
     user.record(*command)

@@ -17,7 +17,7 @@ int turn_of(const Action& action) {
   if (action.type == Action::Type::usdt) return 2;
   if (action.type != Action::Type::hook) return 3;
   const auto hook = static_cast<wire::Hook>(action.value);
-  return hook == wire::Hook::backtrace || hook == wire::Hook::find_object ||
+  return hook == wire::Hook::backtrace || hook == wire::Hook::find_object || hook == wire::Hook::find_rules ||
                  hook == wire::Hook::real_caller || hook == wire::Hook::stack || hook == wire::Hook::copy
              ? 0
              : 2;

@@ -89,10 +89,7 @@ void append_unwinding_rules(std::span<const wire::Landmark> landmarks, std::stri
   out.word(0);
 
   constexpr size_t kIndexAt = offsetof(wire::TrampolinesHeader, unwinding_index);
-  const struct {
-    uint8_t version_and_encodings[4];
-    uint32_t distance_to_rules;
-  } index{{1, kRelative, DW_EH_PE_omit, DW_EH_PE_omit}, static_cast<uint32_t>(start - kIndexAt - 4)};
+  const decltype(wire::TrampolinesHeader::unwinding_index) index{{1, kRelative, DW_EH_PE_omit, DW_EH_PE_omit}, static_cast<uint32_t>(start - kIndexAt - 4)};
   trampolines.replace(kIndexAt, sizeof index, bytes_of(index));
 }
 

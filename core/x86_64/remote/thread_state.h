@@ -8,6 +8,7 @@
 #include <sys/user.h>
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
