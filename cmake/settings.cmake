@@ -12,6 +12,7 @@ set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # There are none.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)  # A static library need not wait for those that it uses.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 # An attach tells Stratrace's libraries apart by their build ids, which not every GCC adds unasked.
 add_link_options(LINKER:--build-id)

@@ -264,7 +264,7 @@ bool remove_patches() {
 void name_library(const void* dynamic_section, const char* path) {
   // AddressSanitizer aborts unless it is the first library that has a name.
   for (const link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
-    if (std::string_view(map->l_name).find("asan") != std::string_view::npos) path = "";
+    if (std::string_view(map->l_name).contains("asan")) path = "";
   }
   for (link_map* map = _r_debug.r_map; map != nullptr; map = map->l_next) {
     if (map->l_ld == dynamic_section) map->l_name = const_cast<char*>(path);

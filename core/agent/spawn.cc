@@ -53,8 +53,7 @@ bool is_debugged() {
       sys::own(SYS_openat, AT_FDCWD, "/proc/thread-self/status", O_RDONLY | O_CLOEXEC));
   char text[512];
   const std::string_view status(text, std::max(sys::own(SYS_read, file.get(), text, sizeof text), 0L));
-  return status.find("\nTracerPid:\t") != std::string_view::npos &&
-         status.find("\nTracerPid:\t0") == std::string_view::npos;
+  return status.contains("\nTracerPid:\t") && !status.contains("\nTracerPid:\t0");
 }
 
 void in_child(const Spawn& spawn) {

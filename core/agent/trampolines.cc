@@ -32,7 +32,8 @@ void replace_extent(uint64_t address, Pages with) {
 std::span<char> trampolines_at(uint64_t address) {
   for (const Pages pages : std::span(extents, extents_used)) {
     if (address / wire::kPageSize - pages.first < pages.count)
-      return {reinterpret_cast<char*>(uint64_t{pages.first} * wire::kPageSize), pages.count * wire::kPageSize};
+      return {reinterpret_cast<char*>(uint64_t{pages.first} * wire::kPageSize),
+              pages.count * wire::kPageSize};
   }
   return {};
 }
@@ -89,7 +90,8 @@ void find_trampoline_rules(Registers& registers, HookFrame& frame) {
   const auto [arguments] = registers.call_arguments();
   const std::span<char> found = trampolines_at(arguments[0]);
   if (found.empty()) return;
-  const uint32_t& distance = reinterpret_cast<wire::TrampolinesHeader*>(found.data())->unwinding_index.distance_to_rules;
+  const uint32_t& distance =
+      reinterpret_cast<wire::TrampolinesHeader*>(found.data())->unwinding_index.distance_to_rules;
   const uint64_t cie = sys::word(&distance) + distance;
   const uint64_t fde = cie + sizeof(uint32_t) + *reinterpret_cast<const uint32_t*>(cie);
   struct Bases {

@@ -25,7 +25,8 @@ struct Trampolines {
   void unmap();
 };
 
-// These answer a call of _dl_find_object and of _Unwind_Find_FDE in its place, if that asks about an address in trampolines.
+// These answer a call of _dl_find_object and of _Unwind_Find_FDE in its place, if that asks about an address
+// in trampolines.
 void find_trampolines(Registers& registers, HookFrame& frame);
 void find_trampoline_rules(Registers& registers, HookFrame& frame);
 

@@ -126,7 +126,7 @@ Process::Process(pid_t pid)
     throw Refusal(forbidden, fmt::format("{} (process {}) holds it with ptrace; detach that first",
                                          printable(name.substr(0, name.find('\n'))), other));
   }
-  if (status_field(status, "x86_Thread_features").find("shstk") != std::string_view::npos)
+  if (status_field(status, "x86_Thread_features").contains("shstk"))
     throw Refusal(unsuitable, "it runs with a hardware shadow stack, which probes would trip");
 }
 

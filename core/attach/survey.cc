@@ -161,8 +161,7 @@ void Survey::confirm() const {
 uint64_t Survey::find_agent() const {
   for (const Region& region : regions_of(process_.pid())) {
     const LoadedModule module{.start = region.start};
-    const bool likely =
-        region.offset == 0 && region.path.find("agent") != std::string::npos && region.permissions == "r--p";
+    const bool likely = region.offset == 0 && region.path.contains("agent") && region.permissions == "r--p";
     if (likely && was_loaded_from(process_, module, agent_))
       return region.start + process_.read<Elf64_Ehdr>(region.start).value_or(Elf64_Ehdr{}).e_entry;
   }

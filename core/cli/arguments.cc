@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <climits>
 
 #include "cli/quantities.h"
@@ -106,9 +107,7 @@ void add_selection(CLI::App& app, session::Options& options) {
   app.add_option_function<Strings>(
          "--layers",
          [&](const Strings& layers) {
-           const auto has = [&](const char* layer) {
-             return std::count(layers.begin(), layers.end(), layer) != 0;
-           };
+           const auto has = [&](const char* layer) { return std::ranges::contains(layers, layer); };
            options.script_layer = has("script");
            options.native_layer = has("native");
            options.syscall_layer = has("syscall");

@@ -84,6 +84,7 @@ Check shell_check(const char* title, Sought layer, SyscallSource source = Syscal
 
 // Yama may let anyone ptrace their own descendants, so this is tried on an orphan.
 std::string diagnose_attaching() {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
   const std::unique_ptr<FILE, int (*)(FILE*)> shell(popen("sleep 20 >/dev/null 2>&1 & echo $!", "re"),
                                                     pclose);
   char line[32] = {};

@@ -69,13 +69,13 @@ void Checker::refuse_call(const Node& node) {
   if (kFunctions.contains(name))
     fail(node.where, "D_FUNC_IDKIND",
          "{}( ) is an aggregating function, and must be assigned to an aggregation", name);
-  if (std::ranges::count(kInterfering, name) != 0) {
+  if (std::ranges::contains(kInterfering, name)) {
     fail(node.where, "D_UNSUPPORTED",
          "{}( ) is not supported: a clause runs after its probe has fired, and "
          "cannot act on the program",
          name);
   }
-  if (std::ranges::count(kUnsupported, name) != 0)
+  if (std::ranges::contains(kUnsupported, name))
     fail(node.where, "D_UNSUPPORTED", "{}( ) is not supported", name);
   fail(node.where, "D_FUNC_UNDEF", "undefined function name: {}", name);
 }
@@ -141,7 +141,7 @@ Statement Checker::action(const Node& node, Statement::Kind kind) {
       break;
     case Statement::Kind::setopt:
       for (const Node* argument : node.children) made.arguments.push_back(as_string(expression(*argument)));
-      if (std::ranges::count(made.arguments, nullptr) != 0)
+      if (std::ranges::contains(made.arguments, nullptr))
         fail(node.where, "D_PROTO_ARG", "setopt( ) takes strings");
       break;
     case Statement::Kind::tracemem:

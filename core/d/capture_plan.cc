@@ -114,7 +114,7 @@ class Planner {
         results.push_back({address.sort == Guess::at_hand || is_null ? Guess::at_hand : Guess::unknown});
       }
     }
-    if (required && (results.empty() || std::ranges::count(results, Guess::unknown, &Guess::sort) != 0)) {
+    if (required && (results.empty() || std::ranges::contains(results, Guess::unknown, &Guess::sort))) {
       fail(call.where, "D_COPY_UNPLANNED",
            "{}( ) cannot be arranged for {}: its address must be an argument of this probe or of the "
            "matching entry "
@@ -128,7 +128,7 @@ class Planner {
   Guesses stored_in(const Expression& place, Scene scene) {
     const Variable* variable = root_of(place).variable;
     const std::pair key(variable, place.member);
-    if (variable == nullptr || std::ranges::count(following_, key) != 0) return {{Guess::unknown}};
+    if (variable == nullptr || std::ranges::contains(following_, key)) return {{Guess::unknown}};
     following_.push_back(key);
     Guesses all;
     for (const Clause& clause : program_.clauses) {
@@ -147,7 +147,7 @@ class Planner {
                guesses(store[1],
                        {when == scene.when && when != When::elsewhere ? scene.description : &other, when})) {
             const bool matters = when != When::elsewhere || guess.sort != Guess::unknown;
-            if (matters && std::ranges::count(all, guess) == 0) all.push_back(guess);
+            if (matters && !std::ranges::contains(all, guess)) all.push_back(guess);
           }
         }
       });
@@ -214,7 +214,7 @@ class Planner {
       case Kind::conditional: {
         Guesses all = guesses(value[1], scene);
         for (const Guess& guess : guesses(value[2], scene)) {
-          if (std::ranges::count(all, guess) == 0) all.push_back(guess);
+          if (!std::ranges::contains(all, guess)) all.push_back(guess);
         }
         return all;
       }

@@ -151,7 +151,7 @@ const Type* Checker::record_type(const Node& node) {
     // The members of a struct that has no name belong to the one that holds it.
     for (Member inner : name.empty() ? type->members : std::vector{added}) {
       inner.offset += name.empty() ? added.offset : 0;
-      if (std::ranges::count(laid_out.members, inner.name, &Member::name) != 0)
+      if (std::ranges::contains(laid_out.members, inner.name, &Member::name))
         fail(where, "D_DECL_IDRED", "member redeclared: {}", inner.name);
       laid_out.members.push_back(inner);
     }

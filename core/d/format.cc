@@ -15,9 +15,7 @@ namespace {
 
 constexpr int kMaxWidth = 1 << 16;
 
-bool is_one_of(char letter, std::string_view letters) {
-  return letters.find(letter) != std::string_view::npos;
-}
+bool is_one_of(char letter, std::string_view letters) { return letters.contains(letter); }
 
 bool take(std::string_view& text, char wanted) {
   if (!text.starts_with(wanted)) return false;

@@ -28,8 +28,8 @@ static bool starts_declaration(const Reader& reader, std::string_view text) {
       "auto char const double enum extern float inline int long provider register restrict self short signed "
       "static string struct this translator typedef union unsigned void volatile", ' ');
   const std::string_view word = text.substr(0, text.find_first_of("*[-"));
-  return text.find(':') == std::string_view::npos &&
-         (reader.is_type_name(word) || std::count(keywords.begin(), keywords.end(), word) != 0);
+  return !text.contains(':') &&
+         (reader.is_type_name(word) || std::ranges::contains(keywords, word));
 }
 
 // After a type, a name is what is being declared, even if it is a type's name already.

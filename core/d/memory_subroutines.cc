@@ -1,6 +1,7 @@
 // The subroutines that deal in memory and numbers.
 #include <arpa/inet.h>
 
+#include <bit>
 #include <random>
 
 #include "d/machine.h"
@@ -41,9 +42,9 @@ uint64_t random_number(Machine& /*machine*/, In /*none*/) {
   return generator();
 }
 
-uint64_t swap_16(Machine& /*machine*/, In in) { return __builtin_bswap16(in[0]); }
-uint64_t swap_32(Machine& /*machine*/, In in) { return __builtin_bswap32(in[0]); }
-uint64_t swap_64(Machine& /*machine*/, In in) { return __builtin_bswap64(in[0]); }
+uint64_t swap_16(Machine& /*machine*/, In in) { return std::byteswap(static_cast<uint16_t>(in[0])); }
+uint64_t swap_32(Machine& /*machine*/, In in) { return std::byteswap(static_cast<uint32_t>(in[0])); }
+uint64_t swap_64(Machine& /*machine*/, In in) { return std::byteswap(static_cast<uint64_t>(in[0])); }
 
 constexpr Subroutine kMemorySubroutines[] = {
     {"alloca", "void *", "i", [](Machine& m, In in) { return m.memory().allocate(in[0]); }},

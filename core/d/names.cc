@@ -44,9 +44,9 @@ const Expression* Checker::name(const Node& node) {
   if (const auto number = argument_number(name))
     return add({Kind::argument, types_["int64_t"], node.where, {}, *number});
   if (const Subroutine* variable = find_variable(name)) return call(node.where, *variable, {});
-  if (std::ranges::count(kKernelVariables, name) != 0)
+  if (std::ranges::contains(kKernelVariables, name))
     fail(node.where, "D_UNSUPPORTED", "the variable {} is not supported: its value is not captured", name);
-  if (name.find("->") != std::string::npos)
+  if (name.contains("->"))
     fail(node.where, "D_IDENT_UNDEF", "{} has not yet been declared or assigned", name);
   fail(node.where, "D_IDENT_UNDEF", "failed to resolve {}: Unknown variable name", name);
 }

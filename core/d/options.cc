@@ -91,7 +91,7 @@ constexpr std::string_view kIdleOthers =
 
 bool is_among(std::string_view names, std::string_view name) {
   const std::vector<std::string_view> list = split(names, ' ');
-  return std::count(list.begin(), list.end(), name) != 0;
+  return std::ranges::contains(list, name);
 }
 
 }  // namespace
@@ -110,7 +110,7 @@ bool Options::is_dynamic(std::string_view name) {
 std::optional<std::string> Options::set(std::string_view setting) {
   const std::string_view name = setting.substr(0, setting.find('='));
   const std::string_view value = setting.substr(std::min(name.size() + 1, setting.size()));
-  const std::string invalid = "Invalid value for specified option";
+  std::string invalid = "Invalid value for specified option";
   for (const auto& [known, field] : kSwitches) {
     if (known != name) continue;
     const bool on = value.empty() || is_among("yes enable enabled true on set 1", value);

@@ -51,8 +51,7 @@ const Type* Types::array_of(const Type* element, uint64_t count) {
 
 Type* Types::record(const std::string& name) {
   Type*& known = records_[name];
-  if (known == nullptr || name.find(' ') == std::string::npos)
-    known = &all_.emplace_back(Type{Type::Kind::record, name});
+  if (known == nullptr || !name.contains(' ')) known = &all_.emplace_back(Type{Type::Kind::record, name});
   return known;
 }
 

@@ -60,8 +60,7 @@ std::optional<Symbol::Type> type_of(const GElf_Sym& symbol) {
 // Whether a CIE's FDEs give their addresses as every toolchain for this machine writes them.
 bool has_usual_encoding(const Dwarf_CIE& cie) {
   const std::string_view augmentation = cie.augmentation;
-  return augmentation.starts_with('z') && augmentation.find('R') != std::string_view::npos &&
-         cie.augmentation_data_size != 0 &&
+  return augmentation.starts_with('z') && augmentation.contains('R') && cie.augmentation_data_size != 0 &&
          cie.augmentation_data[cie.augmentation_data_size - 1] == (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
 }
 
@@ -76,7 +75,8 @@ ElfFile::ElfFile(const File& file) {
   if (elf_) elf_cntl(elf_.get(), ELF_C_FDREAD);
   read_headers();
   if (struct stat status{}; build_id_.empty() && fstat(file.descriptor(), &status) == 0)
-    size_and_time_ = fmt::format("{}@{}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    size_and_time_ =
+        fmt::format("{}@{}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
 File copy_of_own_vdso() {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "abi/machine.h"
@@ -142,7 +143,7 @@ Injection::Injection(const wire::Rendezvous& rendezvous, const Program& program,
 
   // The loader obeys the last LD_PRELOAD, so the program's own entry stays where it is.
   auto** entries = storage.as<const char*>();
-  std::memcpy(entries, environment, count * sizeof(char*));
+  std::copy_n(environment, count, entries);
   char* text = reinterpret_cast<char*>(entries + count + 3);
   entries[count] = text;
   text = put(put(put(put(text, kPreload), library.view()), ":"), preload) + 1;

@@ -57,7 +57,7 @@ std::string as_written(const std::string& text) {
 }
 
 bool offers_function_graph(tracefs_instance* instance) {
-  return read_setting(instance, "available_tracers").find("function_graph") != std::string::npos;
+  return read_setting(instance, "available_tracers").contains("function_graph");
 }
 
 bool top_level_is_idle() {
@@ -67,7 +67,7 @@ bool top_level_is_idle() {
   return read_setting(nullptr, "current_tracer") == "nop" && read_setting(nullptr, "set_event").empty() &&
          read_setting(nullptr, "set_ftrace_pid") == "no pid" && is_unset("set_ftrace_filter") &&
          is_unset("set_ftrace_notrace") && is_unset("set_graph_function") && is_unset("set_graph_notrace") &&
-         read_setting(nullptr, "trace").find("entries-written: 0/") != std::string::npos;
+         read_setting(nullptr, "trace").contains("entries-written: 0/");
 }
 
 // Closed if another tracer holds it.

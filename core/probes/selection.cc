@@ -50,14 +50,13 @@ bool module_matches(std::string_view glob, const ModuleNames& names) {
 }
 
 bool function_matches(const std::string& glob, std::string_view name) {
-  return wire::glob_matches(glob, name) ||
-         (name.find('(') != std::string_view::npos && wire::glob_matches(glob + "(*", name));
+  return wire::glob_matches(glob, name) || (name.contains('(') && wire::glob_matches(glob + "(*", name));
 }
 
 std::vector<wire::CopyList> copy_lists(const std::vector<NativeCapture>& captures) {
   std::vector<wire::CopyList> lists;
   for (const NativeCapture& capture : captures) {
-    if (capture.copies.count != 0 && std::ranges::count(lists, capture.copies) == 0)
+    if (capture.copies.count != 0 && !std::ranges::contains(lists, capture.copies))
       lists.push_back(capture.copies);
   }
   return lists;

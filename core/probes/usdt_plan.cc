@@ -25,7 +25,7 @@ void ModulePlanner::finish_usdt_probes(const patcher::Actions& patched, const pa
   for (const UsdtProbe& probe : usdt_) {
     const auto actions = patched.find(place_for_jump(probe));
     if (actions != patched.end() && !refused.contains(actions->first) &&
-        std::ranges::count(actions->second, &probe.site, &patcher::Action::site) != 0) {
+        std::ranges::contains(actions->second, &probe.site, &patcher::Action::site)) {
       if (probe.semaphore != 0) plan.semaphores.insert(probe.semaphore);
       continue;
     }

@@ -77,7 +77,7 @@ UsdtRequest parse_usdt_request(std::string_view text) {
     text = text.substr(0, open);
   }
   const std::vector<std::string_view> parts = split(text, ':');
-  if (parts.size() != 2 || parts[0].empty() || parts[1].empty() || text.find('(') != std::string_view::npos)
+  if (parts.size() != 2 || parts[0].empty() || parts[1].empty() || text.contains('('))
     refuse("write PROVIDER:PROBE, as in 'ruby:gc-*' or 'postgresql:query-start(string)'");
   request.provider = parts[0];
   request.name = parts[1];

@@ -97,7 +97,7 @@ int Dispatcher::conclude() {
 
 void Dispatcher::begin(const stitch::Plan& plan) {
   machine_.world().wall_clock_at_start = plan.wall_clock_at_start;
-  sees_exits_in_order_ = std::ranges::count(plan.settings, "syscalls=kernel") != 0;
+  sees_exits_in_order_ = std::ranges::contains(plan.settings, "syscalls=kernel");
   if (check_plan) check_plan(plan);
 }
 

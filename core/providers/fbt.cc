@@ -14,7 +14,7 @@ constexpr uint32_t kUnlimitedDepth = 1000;
 constexpr size_t kMostNamed = 1000;  // Naming all the kernel's probes takes a third of a second.
 
 bool renames_core(const d::Description& description, const std::string& module) {
-  return module == kCore && std::ranges::count(kOtherNamesOfCore, description.module) != 0;
+  return module == kCore && std::ranges::contains(kOtherNamesOfCore, description.module);
 }
 
 bool is_of_module(const d::Description& description, const std::string& module) {

@@ -79,7 +79,7 @@ class Pid : public Provider {
   void prepare(const Request& request, session::Options& options) override {
     options.native_layer = true;
     const std::string glob = glob_of(request.description);
-    if (std::ranges::count(options.native_globs, glob) == 0) options.native_globs.push_back(glob);
+    if (!std::ranges::contains(options.native_globs, glob)) options.native_globs.push_back(glob);
     if (request.wants_stack()) options.captures.stacks.native_globs.insert(glob);
     for (const bool at_return : {false, true}) {
       if (!d::field_matches(request.description.name, at_return ? "return" : "entry")) continue;

@@ -103,7 +103,7 @@ class Plockstat : public Provider {
     options.native_layer = true;
     const auto trace = [&](std::string_view function) {
       std::string glob = fmt::format("{}:{}", kModule, function);
-      if (std::ranges::count(options.native_globs, glob) == 0) options.native_globs.push_back(glob);
+      if (!std::ranges::contains(options.native_globs, glob)) options.native_globs.push_back(glob);
       options.captures.native.push_back({glob, 2});
       return glob;
     };

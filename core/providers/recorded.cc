@@ -121,13 +121,13 @@ Strings describe_captures(const session::Options& options) {
   Strings settings;
   for (const Capture& capture : captures_of(options)) {
     const std::string setting = capture.what + "@" + capture.glob;
-    if (std::ranges::count(settings, setting) == 0) settings.push_back(setting);
+    if (!std::ranges::contains(settings, setting)) settings.push_back(setting);
   }
   return settings;
 }
 
 std::optional<std::string> first_missing(const session::Options& needed, const Strings& settings) {
-  const auto has = [&](const char* setting) { return std::ranges::count(settings, setting) != 0; };
+  const auto has = [&](const char* setting) { return std::ranges::contains(settings, setting); };
   const auto any = [&](const std::string& key, const auto& test) {
     return std::ranges::any_of(
         settings, [&](std::string_view it) { return it.starts_with(key) && test(it.substr(key.size())); });

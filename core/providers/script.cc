@@ -15,7 +15,7 @@ Script::Script(const std::vector<d::Source>& sources, std::vector<std::string> a
   for (const d::Clause& clause : program().clauses) {
     for (const d::Description& description : clause.descriptions) {
       const auto pid = static_cast<int>(description.pid);
-      if (pid == 0 || subject.is_recording || std::ranges::count(subject.pids, pid) != 0) continue;
+      if (pid == 0 || subject.is_recording || std::ranges::contains(subject.pids, pid)) continue;
       if (!subject.command.empty()) {
         fail(description.where, "D_PROC_GRAB",
              "{} names a running process, which cannot be traced along with a command", description.text);

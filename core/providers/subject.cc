@@ -65,12 +65,10 @@ void Subject::list_for_process(int pid) {
   std::ifstream maps(folder + "maps");
   for (std::string line; std::getline(maps, line);) {
     const size_t start = line.find('/');
-    if (start == std::string::npos || line.find(" r-xp ") == std::string::npos ||
-        line.substr(start) == program)
-      continue;
+    if (start == std::string::npos || !line.contains(" r-xp ") || line.substr(start) == program) continue;
     const std::string name(base_name(line));
     const std::string path = folder + "root" + line.substr(start);
-    if (std::ranges::count(*modules_, path, &Module::path) == 0) modules_->push_back({path, {name, name}});
+    if (!std::ranges::contains(*modules_, path, &Module::path)) modules_->push_back({path, {name, name}});
   }
 }
 

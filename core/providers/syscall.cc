@@ -23,8 +23,8 @@ std::optional<d::ProbeName> probe_of(const d::Description& description, std::str
   }
   if (d::field_matches(description.function, call))
     return d::ProbeName{"syscall", "", std::string(call), name};
-  if (std::ranges::count(kOtherNames,
-                         std::pair<std::string_view, std::string_view>(call, description.function)) == 0)
+  if (!std::ranges::contains(kOtherNames,
+                             std::pair<std::string_view, std::string_view>(call, description.function)))
     return std::nullopt;
   return d::ProbeName{"syscall", "", description.function, name};
 }

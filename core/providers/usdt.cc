@@ -42,7 +42,7 @@ class Usdt : public Provider {
 
   [[nodiscard]] bool claims(const d::Description& description) const override {
     if (description.provider.empty())  // Such as BEGIN, which must not cost a search of the program.
-      return description.name.empty() || description.name.find('-') != std::string::npos;
+      return description.name.empty() || description.name.contains('-');
     return description.names_process() || description.provider.ends_with('*');
   }
 

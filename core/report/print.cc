@@ -116,6 +116,7 @@ void print_text(fmt::memory_buffer& out, const Report& report, std::optional<siz
 
 void print_json(fmt::memory_buffer& out, const Report& report, std::optional<size_t> top) {
   std::vector<std::string> recordings;
+  recordings.reserve(report.recordings.size());
   for (const Summary& summary : report.recordings) {
     recordings.push_back(fmt::format(
         R"({{"command":{},"duration":{},"calls":{},"processes":{},"threads":{},"lost":{},"has_waits":{}}})",

@@ -23,7 +23,7 @@ namespace {
 // Each of these keeps itself alive through the operation that it has pending.
 
 struct Reader : std::enable_shared_from_this<Reader> {
-  Reader(asio::io_context& context, int descriptor, std::function<bool()> on_ready)
+  Reader(asio::io_context& context, int descriptor, std::move_only_function<bool()> on_ready)
       : handler(std::move(on_ready)), stream(context, descriptor) {}
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
@@ -35,12 +35,12 @@ struct Reader : std::enable_shared_from_this<Reader> {
     });
   }
 
-  std::function<bool()> handler;
+  std::move_only_function<bool()> handler;
   asio::posix::stream_descriptor stream;
 };
 
 struct Listener : std::enable_shared_from_this<Listener> {
-  Listener(asio::io_context& context, int signal, std::function<void()> on_signal)
+  Listener(asio::io_context& context, int signal, std::move_only_function<void()> on_signal)
       : handler(std::move(on_signal)), signals(context, signal) {}
 
   void wait() {
@@ -51,7 +51,7 @@ struct Listener : std::enable_shared_from_this<Listener> {
     });
   }
 
-  std::function<void()> handler;
+  std::move_only_function<void()> handler;
   asio::signal_set signals;
 };
 
@@ -60,22 +60,24 @@ struct Listener : std::enable_shared_from_this<Listener> {
 EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
 EventLoop::~EventLoop() = default;
 
-void EventLoop::on_readable(int descriptor, std::function<bool()> handler) {
+void EventLoop::on_readable(int descriptor, std::move_only_function<bool()> handler) {
   std::make_shared<Reader>(state_->context, descriptor, std::move(handler))->wait();
 }
 
-void EventLoop::on_signal(int signal, std::function<void()> handler) {
+void EventLoop::on_signal(int signal, std::move_only_function<void()> handler) {
   std::make_shared<Listener>(state_->context, signal, std::move(handler))->wait();
 }
 
-void EventLoop::after(std::chrono::nanoseconds delay, std::function<void()> handler) {
+void EventLoop::after(std::chrono::nanoseconds delay, std::move_only_function<void()> handler) {
   auto timer = std::make_shared<asio::steady_timer>(state_->context, delay);
-  timer->async_wait([timer, handler = std::move(handler)](error_code error) {
+  timer->async_wait([timer, handler = std::move(handler)](error_code error) mutable {
     if (!error) handler();
   });
 }
 
-void EventLoop::post(std::function<void()> handler) { asio::post(state_->context, std::move(handler)); }
+void EventLoop::post(std::move_only_function<void()> handler) {
+  asio::post(state_->context, std::move(handler));
+}
 
 void EventLoop::run() {
   const auto keep_running = asio::make_work_guard(state_->context);

@@ -16,11 +16,11 @@ class EventLoop {
 
   // Calls `handler` each time `descriptor` becomes readable, until it returns false. The handler must read
   // all there is. The descriptor must stay open for as long as the handler exists.
-  void on_readable(int descriptor, std::function<bool()> handler);
-  void on_signal(int signal, std::function<void()> handler);
-  void after(std::chrono::nanoseconds delay, std::function<void()> handler);
+  void on_readable(int descriptor, std::move_only_function<bool()> handler);
+  void on_signal(int signal, std::move_only_function<void()> handler);
+  void after(std::chrono::nanoseconds delay, std::move_only_function<void()> handler);
   // May be called from any thread.
-  void post(std::function<void()> handler);
+  void post(std::move_only_function<void()> handler);
 
   // Returns once stop() has been called.
   void run();

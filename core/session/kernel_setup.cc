@@ -65,7 +65,7 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
 void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control,
                                 const Launcher* launcher) {
   // Meanwhile, on the other core. If it fails, the work is done later.
-  const auto preparing = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto preparing = std::async(std::launch::async, [&] {
     if (launcher == nullptr) return;
     control.planners.prepare(launcher->command().path,
                              std::string(base_name(launcher->command().arguments.front())));

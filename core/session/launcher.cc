@@ -41,7 +41,7 @@ Error cannot_run(const std::string& path, int error) {
 }
 
 std::string locate(const std::string& name) {
-  if (name.find('/') != std::string::npos) {
+  if (name.contains('/')) {
     if (const int error = runnable(name)) throw cannot_run(name, error);
     return name;
   }

@@ -147,8 +147,9 @@ class Run {
   void start_attaching(collect::Collector& collector, Collection& collection) {
     const auto listen_at = [this](File listener) {
       if (!listener) return;
-      loop_.post([this, kept = std::make_shared<File>(std::move(listener))] {
-        loop_.on_readable(kept->descriptor(), [this, kept] { return accept_agents(*kept); });
+      loop_.post([this, listener = std::move(listener)] mutable {
+        const int descriptor = listener.descriptor();
+        loop_.on_readable(descriptor, [this, kept = std::move(listener)] { return accept_agents(kept); });
       });
     };
     attacher_->start(collector, kernel_->programs(),
@@ -192,11 +193,12 @@ class Run {
   }
 
   void watch_process(collect::Collector& collector, uint32_t pid) {
-    auto pidfd = std::make_shared<File>(open_pidfd(static_cast<pid_t>(pid)));
-    if (!*pidfd && errno == EMFILE) return loop_.after(10ms, [&, pid] { watch_process(collector, pid); });
-    if (!*pidfd) return collector.process_exited(pid);
+    File pidfd = open_pidfd(static_cast<pid_t>(pid));
+    if (!pidfd && errno == EMFILE) return loop_.after(10ms, [&, pid] { watch_process(collector, pid); });
+    if (!pidfd) return collector.process_exited(pid);
     living_.insert(static_cast<pid_t>(pid));
-    loop_.on_readable(pidfd->descriptor(), [this, &collector, pid, pidfd] {
+    const int descriptor = pidfd.descriptor();
+    loop_.on_readable(descriptor, [this, &collector, pid, kept = std::move(pidfd)] {
       collector.process_exited(pid);
       living_.erase(static_cast<pid_t>(pid));
       const std::scoped_lock lock(control_.mutex);

@@ -34,7 +34,7 @@ void Lane::pop(const Moment& now, std::string_view captures) {
   end.function = frame.function;
   end.stack_address = frame.position.address;
   end.end = frame.end;
-  if (frame.value) end.value = *frame.value;
+  end.value = frame.value;
   end.duration = now.time - frame.start;
   end.off_cpu = std::min(off_cpu - frame.off_cpu_before, end.duration);
   end.captures = captures;

@@ -1,6 +1,8 @@
 // Ordering records across threads, and the records that open and close frames.
 #include "stitch/stitcher.h"
 
+#include <algorithm>
+
 #include "support/text.h"
 #include "syscalls/captures.h"
 
@@ -56,9 +58,8 @@ void Stitcher::take_global(const Record& record) {
     case Kind::note: notes_.emplace_back(record.bytes); return;
     case Kind::plan: {
       const std::vector<std::string_view> settings = split(record.bytes, '\0');
-      return sink_.begin({record.word(0),
-                          std::count(settings.begin(), settings.end(), "kernel=1") != 0,
-                          {settings.begin(), settings.end()}});
+      return sink_.begin(
+          {record.word(0), std::ranges::contains(settings, "kernel=1"), {settings.begin(), settings.end()}});
     }
     case Kind::watermark:
       release(record.time);

@@ -22,8 +22,7 @@ void Notes::add(const std::string& pattern, const std::string& subject) {
     note = notes_.insert(note, {pattern, {}});
   }
   std::vector<std::string>& subjects = note->subjects;
-  if (!subject.empty() && subjects.size() < kMaxSubjects &&
-      std::find(subjects.begin(), subjects.end(), subject) == subjects.end()) {
+  if (!subject.empty() && subjects.size() < kMaxSubjects && !std::ranges::contains(subjects, subject)) {
     subjects.push_back(subject);
   }
 }

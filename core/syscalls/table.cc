@@ -94,8 +94,7 @@ std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules(const Detail& detail)
   std::array<syscall_rule, SYSCALL_RULE_COUNT> rules{};
   rules.fill({6, detail.stacks && detail.only.empty(), {}});
   for (const Syscall& call : kSyscalls) {
-    const bool chosen =
-        detail.only.empty() || std::count(detail.only.begin(), detail.only.end(), call.number) != 0;
+    const bool chosen = detail.only.empty() || std::ranges::contains(detail.only, call.number);
     syscall_rule& rule = rules[call.number];
     rule.argument_count =
         std::find(call.arguments.begin(), call.arguments.end(), none) - call.arguments.begin();
@@ -109,7 +108,7 @@ std::array<syscall_rule, SYSCALL_RULE_COUNT> capture_rules(const Detail& detail)
         const Type type = call.arguments[index];
         if (basic != (basic_rule(type).shape != CAPTURE_NOTHING) || !(basic || (chosen && detail.contents)))
           continue;
-        if (std::ranges::count(rule.captures, next, index, &capture_rule::argument) != 0) continue;
+        if (std::ranges::contains(rule.captures, next, index, &capture_rule::argument)) continue;
         *next = detailed_rule(type);
         if (next->shape != CAPTURE_NOTHING) (next++)->argument = index;
       }

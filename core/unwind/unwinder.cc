@@ -82,9 +82,8 @@ class Unwinder::AddressSpace {
                      ? fmt::format("{}`{}", place.module, place.function)
                      : fmt::format("{}`{}+{:#x}", place.module, place.function, offset + address - inside);
     place.own = module->role == ModuleRole::agent || module->role == ModuleRole::adapter;
-    place.runs_scripts =
-        module->role == ModuleRole::adapter ||
-        std::count(std::begin(elf::kRunLoops), std::end(elf::kRunLoops), name.substr(0, name.find('.'))) != 0;
+    place.runs_scripts = module->role == ModuleRole::adapter ||
+                         std::ranges::contains(elf::kRunLoops, name.substr(0, name.find('.')));
     place.runs_below = name.starts_with("rb_vm_exec");
     place.is_start = name.starts_with("__libc_start_main");
     return place;
@@ -172,8 +171,8 @@ void Unwinder::add_program(uint64_t program, const std::string& path, uint64_t e
       const elf::ElfFile file(File::open_for_reading(candidate));
       const uint64_t bias = entry_point - file.entry_point();
       if (file.has_section(".interp") || bias % wire::kPageSize != 0) continue;
-      modules_[{false, program}] = {
-          {0, bias, bias + file.extent().start, bias + file.extent().end, ModuleRole::library, candidate, file.identity()}};
+      modules_[{false, program}] = {{0, bias, bias + file.extent().start, bias + file.extent().end,
+                                     ModuleRole::library, candidate, file.identity()}};
       return;
     } catch (const Error&) {
       continue;  // A script, or a path that means nothing here.

@@ -57,8 +57,7 @@ Conversion conversion_for(const std::string& spelling) {
   } else if (!built_in) {
     return {ValueType::int64, ""};
   }
-  return {base.find("unsigned") == std::string::npos ? ValueType::int64 : ValueType::uint64,
-          "(" + base + ")"};
+  return {base.contains("unsigned") ? ValueType::uint64 : ValueType::int64, "(" + base + ")"};
 }
 
 std::string macro_name(const DefinedProbe& probe) {

@@ -97,7 +97,7 @@ link_map* open_library(int descriptor) {
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   link_map* map = nullptr;
-  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, &map) != 0)
+  if (library == nullptr || dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0)
     throw std::runtime_error(std::string("cannot load the provider, which needs /proc: ") + dlerror());
   return map;
 }

@@ -79,8 +79,7 @@ Region::Region(const std::string& file, const std::vector<std::string>& options)
                                  "-o",        file};
   words.insert(words.end(), options.begin(), options.end());
   for (const std::string& word : words) {
-    if (word.find('\0') != std::string::npos)
-      throw std::invalid_argument("a file name or option holds a NUL");
+    if (word.contains('\0')) throw std::invalid_argument("a file name or option holds a NUL");
   }
   if (file == "-") throw std::invalid_argument("a recording needs a file's name");
   pid_t tracer = 0;
@@ -127,9 +126,8 @@ void Region::fail() const {
   text.resize(std::max<ssize_t>(pread(messages_.get(), text.data(), text.size(), start), 0));
   text.erase(text.find_last_not_of('\n') + 1);
   text.erase(0, text.rfind('\n') + 1);
-  throw std::runtime_error(text.empty() || text.find(": attached to ") != std::string::npos
-                               ? "stratrace: the tracer was killed"
-                               : text);
+  throw std::runtime_error(
+      text.empty() || text.contains(": attached to ") ? "stratrace: the tracer was killed" : text);
 }
 
 }  // namespace stratrace::usdt

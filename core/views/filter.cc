@@ -12,7 +12,7 @@ using stitch::Event;
 using stitch::EventType;
 
 bool allows(const std::vector<uint32_t>& ids, uint32_t id) {
-  return ids.empty() || std::find(ids.begin(), ids.end(), id) != ids.end();
+  return ids.empty() || std::ranges::contains(ids, id);
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ Filter::Verdict Filter::judge(const stitch::Function& function) {
 }
 
 bool Filter::is_hidden(std::string_view mark) const {
-  return std::count(options_.hide_marks.begin(), options_.hide_marks.end(), mark) != 0 ||
+  return std::ranges::contains(options_.hide_marks, mark) ||
          std::any_of(options_.hide.begin(), options_.hide.end(),
                      [&](const std::string& glob) { return wire::glob_matches(glob, mark); });
 }

@@ -44,7 +44,7 @@ std::string mark_text(const Event& event) {
 std::string command_text(const Event& exec) {
   std::string text = exec.inferred ? "already running:" : "exec";
   for (const std::string_view word : split(exec.text, '\0')) {
-    const bool bare = !word.empty() && word.find(' ') == std::string_view::npos && printable(word) == word;
+    const bool bare = !word.empty() && !word.contains(' ') && printable(word) == word;
     text += " " + (bare ? std::string(word) : in_quotes(word));
   }
   return text;

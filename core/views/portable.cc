@@ -7,9 +7,7 @@ namespace {
 
 using syscalls::Type;
 
-bool is_any(Type type, std::initializer_list<Type> types) {
-  return std::count(types.begin(), types.end(), type) != 0;
-}
+bool is_any(Type type, std::initializer_list<Type> types) { return std::ranges::contains(types, type); }
 
 }  // namespace
 

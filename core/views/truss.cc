@@ -63,10 +63,9 @@ void Truss::event(const Event& event) {
 Truss::Call Truss::begin_call(const Lane& lane, const Event& entry) {
   // A child's return from fork is its parent's call.
   const std::vector<uint32_t>& only = options_.only;
-  Call call{
-      !entry.inferred && (only.empty() || std::count(only.begin(), only.end(), entry.function->number) != 0),
-      {entry.arguments.begin(), entry.arguments.end()},
-      std::string(entry.captures)};
+  Call call{!entry.inferred && (only.empty() || std::ranges::contains(only, entry.function->number)),
+            {entry.arguments.begin(), entry.arguments.end()},
+            std::string(entry.captures)};
   if (!call.shown) return call;
   // The line is in the innermost function that is written in the script's language.
   const auto function =

@@ -10,9 +10,7 @@
 namespace stratrace::wire {
 
 // Loading a file and collecting garbage are frames too, but no functions.
-constexpr bool is_function(std::string_view name, uint32_t line) {
-  return line != 0 || name.find(' ') == std::string_view::npos;
-}
+constexpr bool is_function(std::string_view name, uint32_t line) { return line != 0 || !name.contains(' '); }
 
 // Splits "Pkg::sub", "Class.method" or "Class#method".
 constexpr std::pair<std::string_view, std::string_view> owner_and_name(Layer layer, std::string_view whole) {

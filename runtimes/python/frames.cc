@@ -34,8 +34,7 @@ CodeInfo learn_code(PyCodeObject* code) {
     info.bits |= agent.define(wire::Layer::python, name.view(), file.view(), code->co_firstlineno);
     if ((code->co_flags & CO_COROUTINE) != 0) info.bits |= CodeInfo::kCoroutine;
     // Every import of a module not yet loaded passes through this.
-    if (name.view() == "_find_and_load" && file.view().find("_bootstrap") != std::string_view::npos &&
-        code->co_argcount != 0) {
+    if (name.view() == "_find_and_load" && file.view().contains("_bootstrap") && code->co_argcount != 0) {
       info.bits |= CodeInfo::kImport;
     }
     set_code_extra(reinterpret_cast<PyObject*>(code), code_extra_index, reinterpret_cast<void*>(info.bits));

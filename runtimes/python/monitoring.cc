@@ -30,7 +30,7 @@ FunctionId learn_c_function(PyObject* callable, const PyMethodDef& definition) {
   };
   const auto define_in_type = [&](const PyTypeObject* type) {
     const std::string_view name = type->tp_name;
-    return name.find('.') == std::string_view::npos ? kNotTraced : define_in(name);
+    return name.contains('.') ? define_in(name) : kNotTraced;
   };
   if (!PyCFunction_Check(callable)) return define_in_type(PyDescr_TYPE(callable));
 

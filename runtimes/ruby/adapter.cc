@@ -152,7 +152,7 @@ void add_hooks() {
   }
   forget_methods();
   if (void** ractor = current_ractor())
-    report_interpreter_lock(wire::Layer::ruby, ractor, kRactorHead, kSleepersShareGvl);
+    report_interpreter_lock(wire::Layer::ruby, static_cast<void*>(ractor), kRactorHead, kSleepersShareGvl);
   collection = agent.define(wire::Layer::ruby, kGarbageCollection, "", 0);
   const rb_event_flag_t collection_events =
       collection == kNotTraced ? 0 : RUBY_INTERNAL_EVENT_GC_ENTER | RUBY_INTERNAL_EVENT_GC_EXIT;

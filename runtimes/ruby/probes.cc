@@ -38,8 +38,10 @@ void follow(void* /*unused*/) {
 }  // namespace
 
 bool has_probes(const Callee& /*callee*/) { return true; }
+// NOLINTBEGIN(bugprone-branch-clone): the branches differ in their assembly.
 void fire_entry(const Callee& callee) { RUBY_PROBES("entry", callee); }
 void fire_return(const Callee& callee) { RUBY_PROBES("return", callee); }
+// NOLINTEND(bugprone-branch-clone)
 
 uint32_t listeners() {
   return RUBY_LISTENS("method") |

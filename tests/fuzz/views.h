@@ -23,7 +23,7 @@ inline void show(uint8_t choice, const std::function<void(recording::BlockSink&)
     stitch::Stitcher stitcher(sink, stitch::Stitcher::Keep::definitions);
     try {
       feed(stitcher);
-    } catch (const Error&) {
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): refusing the input is a right answer.
     }
     struct : recording::BlockSink {
       void take(const recording::Block& /*block*/) override {}

@@ -54,7 +54,7 @@ std::string disagreement(std::span<const uint8_t> code) {
                               "{:02x}",
                               fmt::join(code.subspan(at).first(std::min<size_t>(15, code.size() - at)), " "));
                       }
-                      return std::string();
+                      return std::string("none");
                     })
       .get();
 }
@@ -65,15 +65,15 @@ TEST_CASE("libc's code decodes as Zydis decodes it") {
   Dl_info libc{};
   REQUIRE(dladdr(gnu_get_libc_version(), &libc) != 0);
   const elf::ElfFile file(File::open_for_reading(libc.dli_fname));
-  const std::vector<elf::Segment> segments = file.segments();
+  const std::vector<elf::Segment>& segments = file.segments();
   const auto code = std::ranges::find_if(segments, &elf::Segment::executable);
   REQUIRE(code != segments.end());
-  CHECK(disagreement(code->bytes) == "");
+  CHECK(disagreement(code->bytes) == "none");
 }
 
 TEST_CASE("random bytes, with more forms than are kept, decode as Zydis decodes them") {
   std::mt19937 random(GENERATE(1U, 2U));
   std::vector<uint8_t> code(500'000);
   std::ranges::generate(code, random);
-  CHECK(disagreement(code) == "");
+  CHECK(disagreement(code) == "none");
 }

@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <catch2/catch.hpp>
 #include <cstring>
 #include <random>
@@ -124,8 +125,8 @@ TEST_CASE("moved code computes the same, and each hook fires once each time") {
     std::ranges::copy(program.bytes(), memory.as<uint8_t>());
     word(kData) = seed;
     word(kCalleeAddress) = base + kCallee;
-    std::vector<uint64_t> expected;
-    for (uint64_t input = 0; input < 8; ++input) expected.push_back(call(entry, input * 0x9e3779b97f4a7c15));
+    std::array<uint64_t, 8> expected{};
+    for (uint64_t input = 0; input < 8; ++input) expected[input] = call(entry, input * 0x9e3779b97f4a7c15);
 
     patcher::CodeMap code({{0, program.bytes(), true}}, {program.extent});
     const patcher::PatchSet set(code, program.actions, {}, live);

@@ -76,7 +76,7 @@ struct Form {
     out.bytes = bytes;
     if (target_size != 0) {
       int32_t value = 0;
-      if (target_size == 1) value = static_cast<int8_t>(bytes[target_offset]);
+      if (target_size == 1) value = int32_t{static_cast<int8_t>(bytes[target_offset])};
       if (target_size == sizeof value) std::memcpy(&value, bytes + target_offset, sizeof value);
       out.target = (target_is_relative ? out.end() : 0) + value;
     }

@@ -89,7 +89,8 @@ void append_unwinding_rules(std::span<const wire::Landmark> landmarks, std::stri
   out.word(0);
 
   constexpr size_t kIndexAt = offsetof(wire::TrampolinesHeader, unwinding_index);
-  const decltype(wire::TrampolinesHeader::unwinding_index) index{{1, kRelative, DW_EH_PE_omit, DW_EH_PE_omit}, static_cast<uint32_t>(start - kIndexAt - 4)};
+  const decltype(wire::TrampolinesHeader::unwinding_index) index{{1, kRelative, DW_EH_PE_omit, DW_EH_PE_omit},
+                                                                 static_cast<uint32_t>(start - kIndexAt - 4)};
   trampolines.replace(kIndexAt, sizeof index, bytes_of(index));
 }
 
