@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,6 +10,10 @@ from harness import IS_ROOT, ROOT, Workspace
 from libraries import lay_out
 
 BUILD = Path(os.environ.get("STRATRACE_BUILD", ROOT / "build"))
+
+# A shell ignores these in a background job, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,12 @@ def test_the_newest_events_are_written_at_the_end_under_their_open_frames(anyone
     calls = outline(trace, "perl")
     assert calls[:2] == ["main::outer?", "  main::flood?"] and calls[-2:] == ["  main::newest", "  main::__ANON__"]
     assert 1000 < len(trace.calls("perl:main::leaf")) < 300_000
-    assert (anyone.folder / "trace").stat().st_size < 64 << 10  # The names are extra.
+
+
+def test_the_file_stays_near_the_size_of_the_window(user):
+    assert user.tool("record", "-o", "trace", "--last", "1M", PERL, "-e", "sub leaf { } leaf() for 1 .. 1e7").returncode == 0
+    # The names are extra, and so is one reading of the ring, whose size depends on timing.
+    assert 900 << 10 < (user.folder / "trace").stat().st_size < 2 << 20
 
 
 @pytest.mark.parametrize("command, file", [

@@ -35,10 +35,12 @@ stratrace record -o next true
 settings >after-next
 rm ready
 
+echo __x64_sys_sync >$tracing/set_ftrace_filter
 echo function >$tracing/current_tracer
 stratrace record -o busy --kernel-depth 1 true 2>busy-notes
 cat $tracing/current_tracer >after-busy
 echo nop >$tracing/current_tracer
+echo >$tracing/set_ftrace_filter
 
 stratrace truss -s -t getppid {perl} -e 'sub asks { getppid } asks()' 2>truss
 
