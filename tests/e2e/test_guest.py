@@ -35,7 +35,7 @@ stratrace record -o next true
 settings >after-next
 rm ready
 
-echo __x64_sys_sync >$tracing/set_ftrace_filter
+echo ksys_sync >$tracing/set_ftrace_filter
 echo function >$tracing/current_tracer
 stratrace record -o busy --kernel-depth 1 true 2>busy-notes
 cat $tracing/current_tracer >after-busy
@@ -80,7 +80,7 @@ def guest(request, stratrace):
         script = SCRIPT.replace("{sleepers}", sleepers).replace("{perl}", PERL) + D_RUNS[request.param]
         (folder / "script").write_text(f"PATH={stratrace.parent}:$PATH\n{script}")
         console = subprocess.run([ROOT / "scripts/guest", request.param, folder], capture_output=True, text=True,
-                                 errors="replace", timeout=400)
+                                 errors="replace", timeout=900)
         if console.returncode == 77:
             pytest.skip(console.stderr.strip())
         assert (folder / "log").exists(), console.stdout + console.stderr

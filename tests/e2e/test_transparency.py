@@ -92,8 +92,10 @@ def test_a_reader_that_leaves_early_does_not_disturb_the_program(anyone):
     assert (anyone.folder / "done").read_text() == "all"
 
 
+# Perl holds back a signal that comes just before a blocking call, so the first is awaited in short naps.
 COUNTER = r"""
     $| = 1; my $count = 0; $SIG{$ARGV[0]} = sub { ++$count; print "got\n" }; print "ready\n";
+    select undef, undef, undef, 0.01 until $count;
     1 until eof STDIN; select undef, undef, undef, 0.2; print "count $count\n";
 """
 
