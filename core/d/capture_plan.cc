@@ -117,8 +117,7 @@ class Planner {
     if (required && (results.empty() || std::ranges::contains(results, Guess::unknown, &Guess::sort))) {
       fail(call.where, "D_COPY_UNPLANNED",
            "{}( ) cannot be arranged for {}: its address must be an argument of this probe or of the "
-           "matching entry "
-           "probe, or a pointer copied from one, plus a constant",
+           "matching entry probe, or a pointer copied from one, plus a constant",
            call.subroutine->name, planned_.text);
     }
     return results;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <boost/locale/encoding_utf.hpp>
 #include <charconv>
 #include <ctime>
 
@@ -72,14 +73,8 @@ std::string escaped(std::string_view text) {
   return out;
 }
 
-std::string in_utf8(uint32_t code) {
-  if (code < 0x80) return {static_cast<char>(code)};
-  std::string bytes;
-  uint32_t lead_room = 0x40;
-  for (; code >= lead_room && lead_room > 1; code >>= 6, lead_room >>= 1)
-    bytes.insert(0, 1, static_cast<char>(0x80 | (code & 0x3f)));
-  return static_cast<char>(-2 * lead_room | code) + bytes;
-}
+// Nothing, if it is no character.
+std::string in_utf8(char32_t code) { return boost::locale::conv::utf_to_utf<char>(&code, &code + 1); }
 
 std::string date_of(int64_t nanoseconds, const char* format) {
   const time_t seconds = nanoseconds / 1'000'000'000;

@@ -86,8 +86,7 @@ constexpr std::string_view kIdleSizes = "jstackstrsize iregs tregs";
 constexpr std::string_view kIdleRates = "aggrate cleanrate statusrate switchrate";
 constexpr std::string_view kIdleOthers =
     "amin bufresize core debug errtags grabanon kdefs knodefs lazyload libdir linkmode linktype mangled "
-    "nolibs "
-    "pgmax stdc strip temporal udefs unodefs verbose version";
+    "nolibs pgmax stdc strip temporal udefs unodefs verbose version";
 
 bool is_among(std::string_view names, std::string_view name) {
   const std::vector<std::string_view> list = split(names, ' ');

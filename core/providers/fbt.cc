@@ -28,11 +28,6 @@ d::ProbeName probe_of(const d::Description& description, const std::string& modu
 }
 
 class Fbt : public Provider {
-  struct Site {
-    d::Enablings entry;
-    d::Enablings exit;
-  };
-
   [[nodiscard]] bool claims(const d::Description& description) const override {
     return !description.names_process() && d::field_matches(description.provider, "fbt") &&
            (d::field_matches(description.name, "entry") || d::field_matches(description.name, "return"));
@@ -73,7 +68,7 @@ class Fbt : public Provider {
 
   void event(const stitch::Event& event, d::Firing& firing) override {
     if (!firing.is_frame || event.function->layer != stitch::Layer::kernel) return;
-    const Site& site = sites_.get(*event.function, [this](const stitch::Function& function) {
+    const EntryAndExit& site = sites_.get(*event.function, [this](const stitch::Function& function) {
       const auto known = modules_.find(function.name);
       const std::string module = known == modules_.end() ? kCore : known->second;
       const auto enabled = [&](const char* name) {
@@ -84,7 +79,7 @@ class Fbt : public Provider {
             },
             false);
       };
-      return Site{enabled("entry"), enabled("return")};
+      return EntryAndExit{enabled("entry"), enabled("return")};
     });
     fire(event.type == stitch::EventType::entry ? site.entry : site.exit, firing);
   }
@@ -110,7 +105,7 @@ class Fbt : public Provider {
   bool has_read_ = false;
   std::vector<std::string> core_;
   std::map<std::string, std::string> modules_;  // Of the other functions.
-  views::PerFunction<Site> sites_;
+  views::PerFunction<EntryAndExit> sites_;
 };
 
 }  // namespace

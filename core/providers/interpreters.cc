@@ -59,9 +59,7 @@ bool is_described(const d::Description& description, const Family& family, bool 
 }
 
 class Interpreters : public Provider {
-  struct Site {
-    d::Enablings entry;
-    d::Enablings exit;
+  struct Site : EntryAndExit {
     std::vector<uint64_t> arguments;
   };
 
@@ -155,7 +153,7 @@ class Interpreters : public Provider {
             },
             true);
       };
-      Site site{enabled(true), enabled(false)};
+      Site site{{enabled(true), enabled(false)}};
       if (site.entry.empty() && site.exit.empty()) continue;
       for (const char letter : family.arguments) {
         const std::string_view text = letter == 'n' ? name : letter == 'o' ? owner : function.file;

@@ -42,11 +42,6 @@ std::string glob_of(const d::Description& description) {
 }
 
 class Pid : public Provider {
-  struct Site {
-    d::Enablings entry;
-    d::Enablings exit;
-  };
-
   [[nodiscard]] bool claims(const d::Description& description) const override {
     // A bare `*` would mean every function of every process.
     return names_provider(description, "pid") && description.provider.starts_with("pid") &&
@@ -117,7 +112,7 @@ class Pid : public Provider {
   void event(const stitch::Event& event, d::Firing& firing) override {
     if (event.type == EventType::lost) snapshots_.forget();
     if (event.type > EventType::point || event.function->layer != stitch::Layer::native) return;
-    const Site& site =
+    const EntryAndExit& site =
         sites_.get(*event.function, [this](const auto& function) { return site_of(function); });
     firing.rest_are_zero = false;
     if (!snapshots_.empty()) [[unlikely]]
@@ -148,7 +143,7 @@ class Pid : public Provider {
     return {arguments_, wire::kArgumentRegisters + size / kWord};
   }
 
-  Site site_of(const stitch::Function& function) {
+  EntryAndExit site_of(const stitch::Function& function) {
     if (function.is_usdt) return {};
     probes::ModuleNames modules =
         names_.contains(function.module) ? names_[function.module] : probes::ModuleNames{function.module};
@@ -175,7 +170,7 @@ class Pid : public Provider {
 
   std::map<std::string, probes::ModuleNames> names_;  // By the first.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> listings_;
-  views::PerFunction<Site> sites_;
+  views::PerFunction<EntryAndExit> sites_;
   NativeSnapshots snapshots_;
   uint64_t arguments_[kArgumentCount] = {};
 };

@@ -211,8 +211,8 @@ class Plockstat : public Provider {
   }
 
   views::PerFunction<Site> sites_;
-  std::unordered_map<uint64_t, std::vector<Call>>
-      calls_;                                        // By lane. A signal handler's may be inside another.
+  // By lane. A signal handler's may be inside another.
+  std::unordered_map<uint64_t, std::vector<Call>> calls_;
   std::set<std::pair<uint32_t, uint64_t>> written_;  // The locks held for writing, with their pids.
 };
 

@@ -21,6 +21,12 @@ struct Match {
   size_t unnamed = 0;  // How many are left out of `probes`, as they may be unless they are being listed.
 };
 
+// The clauses that are enabled on a function's two probes.
+struct EntryAndExit {
+  d::Enablings entry;
+  d::Enablings exit;
+};
+
 // One description of one clause.
 struct Request {
   const d::Program& program;

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <boost/range/adaptor/reversed.hpp>
 #include <filesystem>
+#include <ranges>
 
 #include "recording/block.h"
 #include "support/text.h"
@@ -134,7 +134,7 @@ void Stacks::take_mark(Lane& lane, const recording::Record& record) {
 std::optional<unwind::NativeStack> Stacks::native_stack(const Lane& lane, uint32_t pid) {
   const unwind::Stubs& stubs = processes_[pid].stubs;
   if (lane.at_point) return unwinder_.unwind(*lane.at_point, stubs, lane.interrupted);
-  for (const auto& [entry, copy] : lane.frames | boost::adaptors::reversed) {
+  for (const auto& [entry, copy] : lane.frames | std::views::reverse) {
     if (entry.function->layer == Layer::kernel) continue;
     if (copy && (entry.function->layer == Layer::syscall || !lane.is_at_point))
       return unwinder_.unwind(*copy, stubs);
@@ -158,7 +158,7 @@ Stacks::Frames Stacks::user_frames(const d::Firing& firing) {
   const Lane& lane = found->second;
   const std::optional<unwind::NativeStack> native = native_stack(lane, firing.thread->process->pid);
   if (!native) {
-    for (const Frame& frame : lane.frames | boost::adaptors::reversed) {
+    for (const Frame& frame : lane.frames | std::views::reverse) {
       if (frame.entry.function->layer < Layer::syscall) frames_.push_back(text_of(*frame.entry.function));
     }
     frames_.push_back(kNoCopy);
@@ -185,7 +185,7 @@ Stacks::Frames Stacks::kernel_frames(const d::Firing& firing) {
   if (found == lanes_.end()) return frames_;
   for (const stitch::Function* function : found->second.in_kernel) frames_.push_back(text_of(*function));
   if (!frames_.empty()) return frames_;
-  for (const Frame& frame : found->second.frames | boost::adaptors::reversed) {
+  for (const Frame& frame : found->second.frames | std::views::reverse) {
     if (frame.entry.function->layer < Layer::syscall) break;
     frames_.push_back(text_of(*frame.entry.function));
   }

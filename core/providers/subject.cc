@@ -44,9 +44,7 @@ void Subject::list_for_command() {
   modules_->push_back(program_at(path, started_as));
 
   // The loader finds the libraries without running any of their code.
-  const std::string listing =
-      capture_child({fmt::format("/lib64/{}", machine::kLoaderName), "--list", fs::absolute(path)}, "")
-          .output;
+  const std::string listing = capture_child({machine::kLoaderPath, "--list", fs::absolute(path)}, "").output;
   for (const std::string_view line : split(listing, '\n')) {
     const size_t start = line.find('/');
     if (start == std::string_view::npos) continue;

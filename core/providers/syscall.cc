@@ -41,11 +41,6 @@ void for_each_probe(const d::Description& description, const Visit& visit) {
 }
 
 class Syscall : public Provider {
-  struct Site {
-    d::Enablings entry;
-    d::Enablings exit;
-  };
-
   [[nodiscard]] bool claims(const d::Description& description) const override {
     bool any = false;
     for_each_probe(description, [&](const auto& /*call*/, const auto& /*probe*/) { any = true; });
@@ -81,12 +76,12 @@ class Syscall : public Provider {
 
   void event(const stitch::Event& event, d::Firing& firing) override {
     if (!firing.is_frame || event.function->layer != stitch::Layer::syscall) return;
-    const Site& site = sites_.get(*event.function, [this](const stitch::Function& call) {
+    const EntryAndExit& site = sites_.get(*event.function, [this](const stitch::Function& call) {
       const auto enabled = [&](const char* name) {
         return enablings_named(
             [&](const d::Description& description) { return probe_of(description, call.name, name); }, false);
       };
-      return Site{enabled("entry"), enabled("return")};
+      return EntryAndExit{enabled("entry"), enabled("return")};
     });
     firing.snapshots = copies_.snapshots(event);
     if (event.type == stitch::EventType::entry) {
@@ -101,7 +96,7 @@ class Syscall : public Provider {
     }
   }
 
-  views::PerFunction<Site> sites_;
+  views::PerFunction<EntryAndExit> sites_;
   SyscallCopies copies_;
 };
 
