@@ -146,6 +146,9 @@ void use_up_small_function_versions() {
     subscript[1] = 0;  // Its countdown.
     call();
   }
+  // Both are in cycles. Left for a collection, the class would be among object.__subclasses__() until then.
+  PyType_Type.tp_clear(reinterpret_cast<PyObject*>(Py_TYPE(PyTuple_GET_ITEM(parts.get(), 2))));
+  PyDict_Clear(globals.get());
 }
 
 // Subscripts that were specialised before an attach give that up once their function's version changes.
@@ -166,10 +169,13 @@ void renumber_getitem_functions(PyTypeObject* type) {
 }
 
 void close_gaps() {
-  PyThreadState* thread = PyThreadState_Get();
-  PyThreadState_EnterTracing(thread);
-  use_up_small_function_versions();
-  PyThreadState_LeaveTracing(thread);
+  // The counter is the process's, and outlives even a restart of the interpreter.
+  if (static bool used_up = false; !std::exchange(used_up, true)) {
+    PyThreadState* thread = PyThreadState_Get();
+    PyThreadState_EnterTracing(thread);
+    use_up_small_function_versions();
+    PyThreadState_LeaveTracing(thread);
+  }
   if (attached) renumber_getitem_functions(&PyBaseObject_Type);
 }
 #else

@@ -128,10 +128,13 @@ class Table:
     def __getitem__(self, key): return key
 def look(table): return table[0]
 def state(): return sys.getprofile(), sys.gettrace(), gc.callbacks, hasattr(sys, 'monitoring') and sys.monitoring.get_tool(4)
+gc.collect()
+classes = object.__subclasses__()
 before = state()
 for _ in range(100): look(Table())
 input('ready\\n')
 for _ in range(100): look(Table())
+assert object.__subclasses__() == classes
 gc.collect()
 input('ready\\n')
 print(state() == before)""")
