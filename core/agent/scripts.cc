@@ -60,7 +60,9 @@ FunctionId define(wire::Layer layer, std::string_view name, std::string_view fil
   auto& ways = known_functions[hash % std::size(known_functions)];
   std::atomic<uint64_t>* vacant = &ways[hash >> 16 & (kKnownWays - 1)];
   for (std::atomic<uint64_t>& way : ways) {
-    const uint64_t entry = way;
+    // To read a fresh page before writing it would take two faults.
+    uint64_t entry = 0;
+    way.compare_exchange_strong(entry, 0);
     if (entry != 0 && (entry & ~uint64_t{wire::kMaxId}) == tag) return entry & wire::kMaxId;
     if (entry == 0) vacant = &way;
   }

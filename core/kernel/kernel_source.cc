@@ -94,11 +94,13 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   if (wanted.waits) watch_major_faults();
   if (wanted.running_threads) namespace_level_ = run(all.own_namespace_level, 0).value_or(0);
 
-  // The kernel maps the data twice over, so that no event wraps.
+  // The kernel offers the data twice over, so that no event wraps. It maps each page at once, which takes
+  // time.
+  constexpr size_t kLongestEvent = 64 << 10;
   const int events = bpf_map__fd(programs_->maps.events);
   consumer_ = SharedMapping(events, 0, wire::kPageSize, PROT_READ | PROT_WRITE);
   producer_ =
-      SharedMapping(events, wire::kPageSize, wire::kPageSize + size_t{2} * KERNEL_BUFFER_SIZE, PROT_READ);
+      SharedMapping(events, wire::kPageSize, wire::kPageSize + KERNEL_BUFFER_SIZE + kLongestEvent, PROT_READ);
   data_ = producer_.as<char>() + wire::kPageSize;
   pressure_ = SharedMapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
 }

@@ -57,6 +57,8 @@ std::string synonyms_of(std::span<const Candidate* const> names) {
 
 }  // namespace
 
+bool is_runtime(const ModuleNames& names) { return is_libc(names) || names.front() == machine::kLoaderName; }
+
 std::vector<std::string> list_functions(const std::string& path, const ModuleNames& names,
                                         const std::string& glob) {
   Selection selection(true, {glob});
@@ -86,7 +88,7 @@ ModulePlanner::ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames nam
     : file_(std::move(file)),
       names_(std::move(names)),
       goals_(goals),
-      is_runtime_(is_libc(names_) || name() == machine::kLoaderName),
+      is_runtime_(is_runtime(names_)),
       symbols_(file_->exported_symbols()) {
   if (goals_.adapters != nullptr) interpreter_ = recognise_interpreter(*file_);
   if (interpreter_) adapter_ = goals_.adapters->find(interpreter_->abi);
@@ -130,12 +132,10 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   return *code_;
 }
 
-// The answer can change after a plan has been guessed, when the kernel refuses to report system calls.
 bool ModulePlanner::patches_syscalls() const {
-  if (is_libc(names_)) return true;
-  if (!goals_.inline_syscalls) return false;
-  if (!may_have_syscalls_) may_have_syscalls_ = patcher::may_have_syscalls(file_->segments());
-  return *may_have_syscalls_;
+  if (!is_libc(names_) && !goals_.inline_syscalls) return false;
+  if (!possible_syscalls_) possible_syscalls_ = patcher::find_possible_syscalls(file_->segments());
+  return !possible_syscalls_->empty();
 }
 
 ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) const {
@@ -147,7 +147,7 @@ ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) const {
 
 const Plan& ModulePlanner::plan(const Particulars& particulars) {
   const auto [entry, added] = plans_.try_emplace(key_of(particulars));
-  if (added) entry->second = make_plan(particulars);
+  if (added) entry->second = make_plan(particulars, std::get<bool>(entry->first));
   return entry->second;
 }
 
@@ -157,14 +157,13 @@ bool ModulePlanner::is_quick(const Particulars& particulars) const {
          (!plans_.empty() && !is_runtime_ && functions_.size() + particulars.resolved.size() < kFewFunctions);
 }
 
-Plan ModulePlanner::make_plan(Particulars particulars) {
+Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
   const std::vector<Candidate>& resolved = particulars.resolved;
   std::set<uint64_t>& untouchable = particulars.untouchable;
   std::vector<const Candidate*> candidates;
   for (const auto* list : {&std::as_const(functions_), &resolved}) {
     for (const Candidate& candidate : *list) candidates.push_back(&candidate);
   }
-  const bool syscalls = patches_syscalls();
   patcher::Actions services;
   add_unwinder_services(*file_, services);
   if (adapter_) services[interpreter_->start_function].push_back(Action::hook(Hook::interpreter, *adapter_));
@@ -185,7 +184,7 @@ Plan ModulePlanner::make_plan(Particulars particulars) {
             [](const Candidate* a, const Candidate* b) { return preference(*a) < preference(*b); });
 
   if (is_runtime_) add_services(*file_, map, goals_.selection.enabled(), services);
-  if (syscalls) add_syscalls(map, services, untouchable);
+  if (syscalls) add_syscalls(map, *possible_syscalls_, services, untouchable);
   add_usdt_probes(map, services);
 
   // A function with a `ret` that cannot be patched needs another kind of probe, and so another try.

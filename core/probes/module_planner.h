@@ -1,6 +1,7 @@
 // Turning the user's selection into patches for one executable or library.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "patcher/patch_set.h"
@@ -14,8 +15,8 @@ namespace stratrace::probes {
 struct Goals {
   Selection& selection;
   FunctionTable& functions;
-  Adapters* adapters;  // Null if the script layer is off.
-  bool inline_syscalls;
+  Adapters* adapters;                 // Null if the script layer is off.
+  std::atomic<bool> inline_syscalls;  // Set once the kernel has refused, while plans are being guessed.
   Notes& notes;
   bool live = false;  // The patches go in and come out while the code is in use.
 };
@@ -81,7 +82,7 @@ class ModulePlanner {
   [[nodiscard]] bool patches_syscalls() const;
   using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>, bool>;
   [[nodiscard]] Key key_of(const Particulars& particulars) const;
-  Plan make_plan(Particulars particulars);
+  Plan make_plan(Particulars particulars, bool syscalls);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);
   void add_usdt_probes(patcher::CodeMap& map, patcher::Actions& actions) const;
@@ -92,7 +93,7 @@ class ModulePlanner {
   std::unique_ptr<elf::ElfFile> file_;
   ModuleNames names_;
   const Goals& goals_;
-  bool is_runtime_;  // libc or the loader
+  bool is_runtime_;
   std::optional<Interpreter> interpreter_;
   std::optional<uint32_t> adapter_;
   std::vector<elf::Symbol> symbols_;
@@ -100,10 +101,13 @@ class ModulePlanner {
   std::vector<Candidate> ifuncs_;
   std::vector<UsdtProbe> usdt_;
   std::optional<patcher::CodeMap> code_;
-  mutable std::optional<bool> may_have_syscalls_;
+  mutable std::optional<std::vector<uint64_t>> possible_syscalls_;
   // Most processes resolve IFUNCs alike and have no breakpoints, and so share one plan.
   std::map<Key, Plan> plans_;
 };
+
+// libc or the loader.
+bool is_runtime(const ModuleNames& names);
 
 // The functions of a file that a `MODULE:FUNCTION` glob selects. None if it is not an ELF file.
 std::vector<std::string> list_functions(const std::string& path, const ModuleNames& names,

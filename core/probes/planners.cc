@@ -14,11 +14,21 @@ namespace stratrace::probes {
 namespace {
 
 constexpr size_t kMaxFiles = 512;
+constexpr size_t kMaxGuesses = 16;
+
+ModuleNames names_of(std::string_view name, std::string_view path, std::string_view program) {
+  // The loader knows such a file only by a descriptor's number.
+  if (const std::string_view provider = provider_file_name(path); !provider.empty()) name = path = provider;
+  ModuleNames names{std::string(base_name(name.empty() ? path : name)), std::string(base_name(path))};
+  if (name.empty()) names.emplace_back(program);
+  return names;
+}
 
 }  // namespace
 
 // The process is about to exit, and freeing libc's plan piece by piece would hold that up by milliseconds.
 Planners::~Planners() {
+  guesser_ = {};
   static auto* const kept = new (std::nothrow) std::vector<decltype(files_)>;
   if (kept != nullptr) kept->push_back(std::move(files_));
 }
@@ -27,6 +37,7 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
   struct stat status{};
   if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode))
     throw Error("it is not a regular file");
+  const std::scoped_lock lock(files_mutex_);
   if (files_.size() == kMaxFiles) files_.clear();
   auto& planner = files_[{{static_cast<int64_t>(status.st_dev), static_cast<int64_t>(status.st_ino),
                            status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec},
@@ -38,10 +49,8 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
 
 std::shared_ptr<ModulePlanner> Planners::for_module(const File& file, std::string_view name,
                                                     std::string_view path, std::string_view program) {
-  // The loader knows such a file only by a descriptor's number.
-  if (const std::string_view provider = provider_file_name(path); !provider.empty()) name = path = provider;
-  ModuleNames names{std::string(base_name(name.empty() ? path : name)), std::string(base_name(path))};
-  if (name.empty()) names.emplace_back(program);
+  const ModuleNames names = names_of(name, path, program);
+  if (is_runtime(names) && runtime_guessed_.valid()) runtime_guessed_.wait();
   return for_file(file, names);
 }
 
@@ -52,27 +61,49 @@ std::shared_ptr<ModulePlanner> Planners::for_vdso() {
   return vdso_;
 }
 
-void Planners::prepare(const std::string& program, const std::string& its_name) {
-  // A glob would count as matched even if the program never loaded this libc.
-  Dl_info libc{};
-  if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &libc) == 0) return;
-  for_module(File::open_for_reading(libc.dli_fname), libc.dli_fname, libc.dli_fname, "")->guess_plan();
-  const std::string loader = std::filesystem::canonical(machine::kLoaderPath);
-  for_module(File::open_for_reading(loader), machine::kLoaderPath, loader, "")->guess_plan();
-  const std::filesystem::path real = std::filesystem::canonical(program);
-  const auto planner = for_module(File::open_for_reading(program), "", real.native(), its_name);
+std::shared_ptr<ModulePlanner> Planners::guess(const std::string& name, const std::filesystem::path& path,
+                                               std::string_view program) {
+  const std::filesystem::path real = std::filesystem::canonical(path);
+  auto planner = for_file(File::open_for_reading(real), names_of(name, real.native(), program));
   planner->guess_plan();
+  return planner;
+}
 
-  // An interpreter may be in a library, which is linked first. A wrong guess at its place only costs time.
-  const auto& needed = planner->file().needed_libraries();
-  if (needed.empty() || planner->interpreter()) return;
-  for (const auto& folder :
-       {real.parent_path() / "../lib", std::filesystem::path(libc.dli_fname).parent_path()}) {
-    std::error_code missing;
-    const std::filesystem::path library = std::filesystem::canonical(folder / needed.front(), missing);
-    if (!missing)
-      return for_module(File::open_for_reading(library), needed.front(), library.native(), "")->guess_plan();
+void Planners::guess_program(const std::filesystem::path& program, const std::string& its_name,
+                             const std::filesystem::path& libraries) {
+  const std::filesystem::path folders[] = {std::filesystem::canonical(program).parent_path() / "../lib",
+                                           libraries};
+  std::vector<std::string_view> needed = guess("", program, its_name)->file().needed_libraries();
+  for (size_t next = 0; next < std::min(needed.size(), kMaxGuesses); ++next) {
+    const std::string name(needed[next]);
+    const auto* folder = std::ranges::find_if(folders, [&](const auto& it) { return exists(it / name); });
+    if (folder == std::end(folders) || is_runtime(names_of(name, "", ""))) continue;
+    for (const std::string_view more : guess(name, *folder / name)->file().needed_libraries()) {
+      if (!std::ranges::contains(needed, more)) needed.push_back(more);
+    }
   }
+}
+
+void Planners::start_guessing(const std::string& program, const std::string& its_name) {
+  // A glob would count as matched even if the program never loaded this libc.
+  Dl_info found{};
+  if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &found) == 0) return;
+  const std::filesystem::path libc = found.dli_fname;
+  // What these throw, as when the program is a script, is never collected.
+  runtime_guessed_ = std::async(std::launch::deferred, [this, libc] {
+    guess(libc, libc);
+    guess(machine::kLoaderPath, machine::kLoaderPath);
+  });
+  program_guessed_ = std::async(std::launch::deferred, &Planners::guess_program, this, program, its_name,
+                                libc.parent_path());
+  guesser_ = std::jthread([runtime = runtime_guessed_, rest = program_guessed_] {
+    runtime.wait();
+    rest.wait();
+  });
+}
+
+void Planners::finish_guessing_program() const {
+  if (program_guessed_.valid()) program_guessed_.wait();
 }
 
 }  // namespace stratrace::probes

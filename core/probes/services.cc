@@ -48,8 +48,10 @@ void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool nativ
   }
 }
 
-void add_syscalls(patcher::CodeMap& code, patcher::Actions& actions, std::set<uint64_t>& untouchable) {
-  const patcher::Instructions cancellable = patcher::find_cancellable_syscall(code);
+void add_syscalls(patcher::CodeMap& code, const std::vector<uint64_t>& possible, patcher::Actions& actions,
+                  std::set<uint64_t>& untouchable) {
+  const std::vector<uint64_t> syscalls = patcher::confirm_syscalls(code, possible);
+  const patcher::Instructions cancellable = patcher::find_cancellable_syscall(code, syscalls);
   if (!cancellable.empty()) {
     for (const patcher::Instruction& in : cancellable.first(cancellable.size() - 1))
       untouchable.insert(in.address);
@@ -57,7 +59,7 @@ void add_syscalls(patcher::CodeMap& code, patcher::Actions& actions, std::set<ui
         Action::hook(Hook::before_cancellable));
     actions[cancellable.back().address].push_back(Action::hook(Hook::after_cancellable));
   }
-  for (const uint64_t address : patcher::find_syscalls(code)) {
+  for (const uint64_t address : syscalls) {
     if (cancellable.empty() || address != cancellable.last(2).front().address)
       actions[address].push_back({Action::Type::syscall});
   }

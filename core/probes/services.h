@@ -11,7 +11,8 @@ namespace stratrace::probes {
 void add_services(const elf::ElfFile& module, patcher::CodeMap& code, bool native, patcher::Actions& actions);
 
 // Hooks every system call. Adds to `untouchable` the code that must run where it is.
-void add_syscalls(patcher::CodeMap& code, patcher::Actions& actions, std::set<uint64_t>& untouchable);
+void add_syscalls(patcher::CodeMap& code, const std::vector<uint64_t>& possible, patcher::Actions& actions,
+                  std::set<uint64_t>& untouchable);
 
 // The hook that keeps the agent's frames out of backtraces, if the module is the unwinder.
 void add_unwinder_services(const elf::ElfFile& module, patcher::Actions& actions);

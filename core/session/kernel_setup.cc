@@ -1,11 +1,9 @@
 #include "session/kernel_setup.h"
 
-#include <future>
 #include <thread>
 
 #include "session/attacher.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace stratrace::session {
 
@@ -64,12 +62,6 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
 
 void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control,
                                 const Launcher* launcher) {
-  // Meanwhile, on the other core. If it fails, the work is done later.
-  [[maybe_unused]] const auto preparing = std::async(std::launch::async, [&] {
-    if (launcher == nullptr) return;
-    control.planners.prepare(launcher->command().path,
-                             std::string(base_name(launcher->command().arguments.front())));
-  });
   wire::Settings& settings = control.settings;
   // The name is random too, and no secret.
   const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;

@@ -152,6 +152,7 @@ void Launcher::pass_on(int signal) const {
 int Launcher::reap() const {
   int status = 0;
   waitpid(pid(), &status, 0);
+  witness_.dismiss();
   return status;
 }
 

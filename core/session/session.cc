@@ -17,6 +17,7 @@
 #include "session/event_loop.h"
 #include "session/installation.h"
 #include "session/kernel_setup.h"
+#include "support/text.h"
 
 namespace stratrace::session {
 namespace {
@@ -136,7 +137,12 @@ class Run {
       settings.syscall_rules[number].copy_stack = 1;
     settings.attached = attacher_ != nullptr;
     settings.drop_when_full = options_.drop_when_full.value_or(settings.attached);
+    if (launcher_) {
+      const Command& command = launcher_->command();
+      control_.planners.start_guessing(command.path, std::string(base_name(command.arguments.front())));
+    }
     kernel_.emplace(options_, control_, launcher_.get());
+    control_.planners.finish_guessing_program();
   }
 
   void count_down(Collection& collection) {

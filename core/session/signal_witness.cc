@@ -46,8 +46,10 @@ SignalWitness::SignalWitness() {
   checked(pid_, "start a process");
 }
 
+void SignalWitness::dismiss() const { kill(pid_, SIGKILL); }
+
 SignalWitness::~SignalWitness() {
-  kill(pid_, SIGKILL);
+  dismiss();
   waitpid(pid_, nullptr, 0);
 }
 

@@ -20,6 +20,8 @@ class SignalWitness {
 
   // Asks about one arrival of `signal`.
   [[nodiscard]] bool also_received(int signal) const;
+  // Lets it end while the tracer finishes.
+  void dismiss() const;
 
  private:
   File socket_;

@@ -58,8 +58,11 @@ constexpr bool glob_matches(std::string_view pattern, std::string_view text) {
 }
 
 constexpr bool any_glob_matches(std::span<const std::string_view> patterns, std::string_view text) {
-  return std::any_of(patterns.begin(), patterns.end(),
-                     [&](std::string_view pattern) { return glob_matches(pattern, text); });
+  return std::any_of(patterns.begin(), patterns.end(), [&](std::string_view pattern) {
+    // Most differ in their first character, which is much quicker to see.
+    const bool is_plain = !pattern.empty() && pattern[0] >= '_';
+    return (!is_plain || text.starts_with(pattern[0])) && glob_matches(pattern, text);
+  });
 }
 
 // Whether a pattern picks a script function: by its name, its file, or its file's base name.

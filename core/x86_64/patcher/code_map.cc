@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 namespace stratrace::patcher {
 namespace {
@@ -19,21 +20,26 @@ T load(const uint8_t* bytes) {
 using Lanes = uint8_t __attribute__((vector_size(16)));
 
 // In an executable segment, visits the offset of each byte for which `test(byte before, byte)` holds. The
-// test is given sixteen at a time.
+// test is given sixteen at a time, and four such go together, since it is leaving the inner loop that costs.
 template <typename Test, typename Visit>
 void for_each_pair(const elf::Segment& segment, Test test, Visit visit) {
+  constexpr size_t kStep = 4 * sizeof(Lanes);
   const size_t size = segment.executable ? segment.bytes.size() : 0;
-  for (size_t at = 0; at < size; at += sizeof(Lanes)) {
-    uint8_t edge[1 + sizeof(Lanes)] = {};
+  for (size_t at = 0; at < size; at += kStep) {
+    uint8_t edge[1 + kStep];
     const uint8_t* bytes = segment.bytes.data() + at;
-    if (at == 0 || at + sizeof(Lanes) > size) {
+    if (at == 0 || at + kStep > size) {
+      std::ranges::fill(edge, 0);
       edge[0] = at == 0 ? 0 : bytes[-1];
-      bytes = static_cast<uint8_t*>(std::memcpy(edge + 1, bytes, std::min(sizeof(Lanes), size - at)));
+      bytes = static_cast<uint8_t*>(std::memcpy(edge + 1, bytes, std::min(kStep, size - at)));
     }
-    const auto hits = test(load<Lanes>(bytes - 1), load<Lanes>(bytes));
-    for (unsigned mask = _mm_movemask_epi8(std::bit_cast<__m128i>(hits)); mask != 0; mask &= mask - 1) {
-      visit(at + std::countr_zero(mask));
+    uint64_t mask = 0;
+#pragma GCC unroll 4
+    for (size_t part = 0; part < kStep; part += sizeof(Lanes)) {
+      const auto hits = test(load<Lanes>(bytes + part - 1), load<Lanes>(bytes + part));
+      mask |= uint64_t{static_cast<uint16_t>(_mm_movemask_epi8(std::bit_cast<__m128i>(hits)))} << part;
     }
+    for (; mask != 0; mask &= mask - 1) visit(at + std::countr_zero(mask));
   }
 }
 
@@ -45,8 +51,8 @@ bool is_short_branch(uint8_t opcode) {
 
 CodeMap::CodeMap(std::vector<elf::Segment> segments, std::vector<elf::Extent> functions)
     : segments_(std::move(segments)) {
-  std::sort(functions.begin(), functions.end(),
-            [](const auto& a, const auto& b) { return a.start < b.start; });
+  std::ranges::stable_sort(functions, {}, &elf::Extent::start);  // They come mostly in order.
+  functions_.reserve(functions.size());
   // A function with a second entry is split there; the second part runs on to the end of the whole.
   uint64_t furthest = 0;
   for (const elf::Extent& extent : functions) {
@@ -71,15 +77,20 @@ std::span<const uint8_t> CodeMap::bytes_from(uint64_t address) const {
   return segment == nullptr ? std::span<const uint8_t>() : segment->bytes.subspan(address - segment->address);
 }
 
-Instructions CodeMap::function_at(uint64_t address) {
+CodeMap::Function* CodeMap::decoded_function(uint64_t address) {
   const auto next =
       std::upper_bound(functions_.begin(), functions_.end(), address,
                        [](uint64_t a, const Function& function) { return a < function.extent.start; });
-  if (next == functions_.begin()) return {};
+  if (next == functions_.begin()) return nullptr;
   Function& function = next[-1];
   if (!function.decoded)
     decode_function(function, next == functions_.end() ? ~uint64_t{0} : next->extent.start);
-  return function.instructions;
+  return &function;
+}
+
+Instructions CodeMap::function_at(uint64_t address) {
+  const Function* function = decoded_function(address);
+  return function != nullptr ? function->instructions : Instructions();
 }
 
 const Instruction* CodeMap::covering(uint64_t address) {
@@ -115,12 +126,10 @@ void CodeMap::decode_function(Function& function, uint64_t limit) {
     bytes = bytes.subspan(next->size);
     instructions.push_back(*next);
   }
-  pin_indirect_targets(function);
 }
 
 // A table's length is not known, so entries are taken for as long as they point into the function.
-void CodeMap::pin_indirect_targets(const Function& function) {
-  const Instructions instructions = function.instructions;
+void CodeMap::pin_indirect_targets(Instructions instructions) {
   const auto jumps = [](const Instruction& in) { return in.flow == Flow::indirect_jump; };
   if (std::none_of(instructions.begin(), instructions.end(), jumps)) return;
   const auto pin = [&](uint64_t target) {
@@ -183,8 +192,10 @@ void CodeMap::confirm(uint64_t opcode, uint64_t target, Arrivals& arrivals) {
 
 CodeMap::Arrivals CodeMap::arrivals_at(const Instruction& instruction) {
   const uint64_t target = instruction.address;
+  Function& function = *decoded_function(target);
+  if (!std::exchange(function.pinned, true)) pin_indirect_targets(function.instructions);
   Arrivals arrivals;
-  arrivals.unknown = pinned_[target - code_start_] || function_at(target).front().address == target;
+  arrivals.unknown = pinned_[target - code_start_] || function.extent.start == target;
 
   const elf::Segment& segment = *segment_at(target);
   const size_t offset = target - segment.address;

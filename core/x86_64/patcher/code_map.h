@@ -42,6 +42,7 @@ class CodeMap {
   struct Function {
     elf::Extent extent;
     bool decoded = false;
+    bool pinned = false;
     std::vector<Instruction> instructions;
   };
   struct FarBranch {  // Offsets from the start of the code.
@@ -50,8 +51,9 @@ class CodeMap {
   };
 
   [[nodiscard]] const elf::Segment* segment_at(uint64_t address) const;
+  Function* decoded_function(uint64_t address);
   void decode_function(Function& function, uint64_t limit);
-  void pin_indirect_targets(const Function& function);
+  void pin_indirect_targets(Instructions instructions);
   void scan_far_branches();
   void confirm(uint64_t opcode, uint64_t target, Arrivals& arrivals);
 

@@ -13,22 +13,22 @@ constexpr std::string_view kDecodeStackPointer = "\x49\xc1\xc8\x11\x64\x4c\x33\x
 
 }  // namespace
 
-bool may_have_syscalls(const std::vector<elf::Segment>& segments) {
-  return !CodeMap::find_bytes(segments, kSyscall).empty();
+std::vector<uint64_t> find_possible_syscalls(const std::vector<elf::Segment>& segments) {
+  return CodeMap::find_bytes(segments, kSyscall);
 }
 
-std::vector<uint64_t> find_syscalls(CodeMap& code) {
-  std::vector<uint64_t> found = CodeMap::find_bytes(code.segments(), kSyscall);
-  std::erase_if(found, [&](uint64_t address) {
+std::vector<uint64_t> confirm_syscalls(CodeMap& code, std::vector<uint64_t> possible) {
+  std::erase_if(possible, [&](uint64_t address) {
     const Instruction* in = code.covering(address);
     return in == nullptr || in->address != address;
   });
-  return found;
+  return possible;
 }
 
-Instructions find_cancellable_syscall(CodeMap& code) {
-  // mov %r11, 8(%rsp); syscall; ret
-  for (const uint64_t address : CodeMap::find_bytes(code.segments(), "\x4c\x89\x5c\x24\x08\x0f\x05\xc3")) {
+Instructions find_cancellable_syscall(CodeMap& code, std::span<const uint64_t> syscalls) {
+  constexpr std::string_view kIdiom = "\x4c\x89\x5c\x24\x08\x0f\x05\xc3";  // mov %r11, 8(%rsp); syscall; ret
+  for (const uint64_t address : syscalls) {
+    if (!bytes_in(code.bytes_from(address - kIdiom.find(kSyscall))).starts_with(kIdiom)) continue;
     const Instructions function = code.function_at(address);
     const auto test = std::find_if(function.begin(), function.end(),
                                    [](const Instruction& in) { return in.bytes[0] == 0xf6; });

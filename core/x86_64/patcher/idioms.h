@@ -5,12 +5,13 @@
 
 namespace stratrace::patcher {
 
-// A cheap test that spares most modules from being decoded.
-bool may_have_syscalls(const std::vector<elf::Segment>& segments);
-std::vector<uint64_t> find_syscalls(CodeMap& code);
+// Where the bytes of a `syscall` occur. Finding none spares most modules from being decoded.
+std::vector<uint64_t> find_possible_syscalls(const std::vector<elf::Segment>& segments);
+// Those of them that are instructions.
+std::vector<uint64_t> confirm_syscalls(CodeMap& code, std::vector<uint64_t> possible);
 
 // glibc's __syscall_cancel_arch, from its test of the cancellation flag to its `ret`; empty if there is none.
-Instructions find_cancellable_syscall(CodeMap& code);
+Instructions find_cancellable_syscall(CodeMap& code, std::span<const uint64_t> syscalls);
 
 // The instructions that follow a change of stack in glibc's longjmp, in all its variants.
 std::vector<uint64_t> find_longjmp_switches(CodeMap& code);
