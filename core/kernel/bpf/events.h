@@ -45,15 +45,15 @@ static __always_inline struct traced_task* traced(struct task_struct* task) {
 }
 
 static __always_inline void begin_tracing(struct task_struct* task, struct traced_task* state) {
-  if (state->namespace_level == 0) state->namespace_level = task->thread_pid->level + 1;
+  if (state->namespace_level == 0) state->namespace_level = namespace_level_of(task) + 1;
 }
 
 // The number that the tracer's pid namespace has for a task, however deep the task's own namespace is.
 static __always_inline __u32 visible_id(struct task_struct* task, const struct traced_task* state) {
   const __u32 level = state->namespace_level - 1;
-  const void* numbers = __builtin_preserve_access_index(&task->thread_pid->numbers[0].nr);
+  const void* numbers = &FIELD(struct upid, FIELD(void*, task, ids), id_numbers);
   __u32 id = 0;
-  if (task->thread_pid->level >= level)
+  if (namespace_level_of(task) >= level)
     bpf_probe_read_kernel(&id, sizeof id, numbers + level * sizeof(struct upid));
   return id;
 }

@@ -1,47 +1,36 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 //
-// The fields of the kernel's structures that the programs use. libbpf finds where they lie in the running
-// kernel, which takes it a millisecond for each type that an access starts from.
+// Reading the kernel's structures. The tracer finds where their fields lie; see ../kernel_layout.h.
 #pragma once
 
 #include <linux/bpf.h>
 
-#include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
 #include "wire/capture.h"
 #include "wire/kernel_event.h"
 
+#include "abi/kernel_fields.h"
 #include "abi/syscall_registers.h"
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+// The verifier takes these for constants, and checks each read against the kernel's own types.
+const volatile struct kernel_offsets offsets;
+
+#define FIELD(type, object, name) (*(type*)((char*)(object) + offsets.name))
+
+struct task_struct;
+
+// One of a task's ids, of which it has one in each pid namespace down to its own.
 struct upid {
-  int nr;
-  void* ns;
+  int number;
+  void* pid_namespace;
 };
-struct pid {
-  unsigned level;
-  struct upid numbers[1];
-};
-struct mm_struct {
-  unsigned long arg_start, arg_end;
-};
-struct signal_struct {
-  int group_exit_code;
-};
-struct sched_entity {
-  __u64 sum_exec_runtime;
-};
-struct task_struct {
-  struct thread_info thread_info;
-  unsigned __state;
-  struct sched_entity se;
-  int pid;
-  int exit_code;
-  struct mm_struct* mm;
-  struct task_struct* group_leader;
-  struct pid* thread_pid;
-  struct signal_struct* signal;
-  struct thread_struct thread;
-};
-#pragma clang attribute pop
+
+static __always_inline struct task_struct* leader_of(struct task_struct* task) {
+  return FIELD(struct task_struct*, task, leader);
+}
+
+// 0 in the first pid namespace.
+static __always_inline __u32 namespace_level_of(struct task_struct* task) {
+  return FIELD(__u32, FIELD(void*, task, ids), id_level);
+}

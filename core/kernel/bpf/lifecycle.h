@@ -18,9 +18,9 @@ static __always_inline struct traced_task* take_on(struct task_struct* child, st
     return 0;
   }
   event->words[0] = __sync_fetch_and_add(&last_task, 1) + 1;
-  event->words[1] = visible_id(child->group_leader, parent);
+  event->words[1] = visible_id(leader_of(child), parent);
   event->words[2] = visible_id(child, parent);
-  event->words[3] = child->pid;
+  event->words[3] = FIELD(int, child, task_id);
   // A new process returns from its parent's call; a new thread starts afresh.
   *born = (struct traced_task){.task = event->words[0],
                                .namespace_level = parent->namespace_level,
@@ -32,14 +32,14 @@ static __always_inline struct traced_task* take_on(struct task_struct* child, st
 
 // The threads that a running process had already are taken on as they make their next system call.
 static __always_inline struct traced_task* take_on_running_thread(struct task_struct* task) {
-  struct traced_task* leader = running_threads ? state_of(task->group_leader) : 0;
+  struct traced_task* leader = running_threads ? state_of(leader_of(task)) : 0;
   if (!leader) return 0;
   struct bare_event event = {};
   stamp_at(leader, &event.head, KERNEL_FOUND_THREAD, SAME_POSITION);
   return take_on(task, leader, &event);
 }
 
-SEC("tp_btf/sched_process_wait")
+SEC("typed/sched_process_wait")
 int on_announce(__u64* context) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = traced(task);
@@ -56,7 +56,7 @@ int on_announce(__u64* context) {
   return 0;
 }
 
-SEC("tp_btf/sched_process_fork")
+SEC("typed/sched_process_fork")
 int on_fork(__u64* context) {
   struct traced_task* state = traced((void*)context[0]);
   if (!state) return 0;
@@ -66,7 +66,7 @@ int on_fork(__u64* context) {
   return 0;
 }
 
-SEC("tp_btf/sched_process_exec")
+SEC("typed/sched_process_exec")
 int on_exec(__u64* context) {
   struct task_struct* task = (void*)context[0];
   struct traced_task* state = state_of(task);
@@ -74,19 +74,21 @@ int on_exec(__u64* context) {
   begin_tracing(task, state);
   state->slot_address = 0;
   state->in_syscall = 0;  // This event stands for the return.
-  struct bare_event event = {.words = {((struct pt_regs*)bpf_task_pt_regs(task))->ip, task->pid}};
+  struct bare_event event = {
+      .words = {((struct pt_regs*)bpf_task_pt_regs(task))->ip, FIELD(int, task, task_id)}};
   stamp_at(state, &event.head, KERNEL_EXEC, SAME_POSITION);
-  if (!send_with_memory(state, &event, 2, task->mm->arg_start, task->mm->arg_end - task->mm->arg_start))
-    ++state->lost;
+  const void* memory = FIELD(void*, task, memory);
+  const __u64 start = FIELD(__u64, memory, arguments_start);
+  if (!send_with_memory(state, &event, 2, start, FIELD(__u64, memory, arguments_end) - start)) ++state->lost;
   return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
+SEC("typed/sched_process_exit")
 int on_exit(__u64* context) {
   struct task_struct* task = (void*)context[0];
   struct traced_task* state = state_of(task);
   if (!state) return 0;
-  struct bare_event event = {.words = {task->exit_code}};
+  struct bare_event event = {.words = {FIELD(int, task, exit_code)}};
   stamp_at(state, &event.head, KERNEL_EXIT, SAME_POSITION);
   send(state, &event, 1);
   bpf_task_storage_delete(&tasks, task);

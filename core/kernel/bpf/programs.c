@@ -24,4 +24,4 @@ int name_address(struct bpf_raw_tracepoint_args* context) {
 
 // Run by the tracer, which has no other way to learn how deep its own pid namespace lies.
 SEC("raw_tp")
-int own_namespace_level(void* context) { return bpf_get_current_task_btf()->thread_pid->level; }
+int own_namespace_level(void* context) { return namespace_level_of(bpf_get_current_task_btf()); }

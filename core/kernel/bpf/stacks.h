@@ -22,7 +22,7 @@ static __always_inline void send_stack(struct traced_task* state, struct kernel_
   head->lost = state->lost;
   event.head.type = KERNEL_STACK_PAGE;
   event.head.lost = 0;
-  const __u64 end = stack_limit(regs->sp, THREAD_POINTER(task));
+  const __u64 end = stack_limit(regs->sp, FIELD(__u64, task, thread_pointer));
   for (__u64 page = 0; page < STACK_COPY_PAGES; ++page) {
     event.words[0] = (regs->sp & -PAGE_SIZE) + page * PAGE_SIZE;
     if (event.words[0] > end) break;

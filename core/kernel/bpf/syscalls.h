@@ -92,7 +92,7 @@ static __always_inline int send_syscall(struct traced_task* state, struct bare_e
   return used <= sizeof work->captures && output(state, &work->event, sizeof work->event + used);
 }
 
-SEC("tp_btf/sys_enter")
+SEC("typed/sys_enter")
 int on_syscall_entry(__u64* context) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = state_of(task);
@@ -101,13 +101,13 @@ int on_syscall_entry(__u64* context) {
   const __u32 number = context[1];
   if (!state || is_own_syscall(regs)) return 0;
   if (state->namespace_level == 0 && number != SYSCALL_EXECVE) {
-    state->global_id = task->pid;
+    state->global_id = FIELD(int, task, task_id);
     return 0;
   }
   begin_tracing(task, state);
 
   state->number = number < SYSCALL_32_BIT ? number : SYSCALL_32_BIT - 1;
-  if (is_32_bit_syscall(task->thread_info.status)) state->number += SYSCALL_32_BIT;
+  if (is_32_bit_syscall(FIELD(__u32, task, thread_status))) state->number += SYSCALL_32_BIT;
   state->reread = 0;
   struct bare_event event = {};
   if (!stamp(state, &event.head, KERNEL_SYSCALL_ENTRY)) return 0;
@@ -126,7 +126,7 @@ int on_syscall_entry(__u64* context) {
   return 0;
 }
 
-SEC("tp_btf/sys_exit")
+SEC("typed/sys_exit")
 int on_syscall_return(__u64* context) {
   struct traced_task* state = state_of(bpf_get_current_task_btf());
   if (!state || !state->in_syscall) return 0;

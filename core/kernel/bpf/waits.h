@@ -13,7 +13,7 @@ const volatile __u8 reports_processors;
 static __always_inline void leave_cpu(void* context, struct task_struct* task, int preempted) {
   struct traced_task* state = traced(task);
   if (!state) return;
-  int type = preempted || task->__state == 0 ? KERNEL_PREEMPTED : KERNEL_ASLEEP;
+  int type = preempted || FIELD(__u32, task, task_state) == 0 ? KERNEL_PREEMPTED : KERNEL_ASLEEP;
   if (type == KERNEL_ASLEEP && is_own_syscall((void*)bpf_task_pt_regs(task))) {
     if (state->slot_address == 0) return;  // The agent is starting.
     type = KERNEL_WAITING_FOR_TRACER;
@@ -39,7 +39,7 @@ static __always_inline void leave_cpu(void* context, struct task_struct* task, i
 static __always_inline void report_processor(struct task_struct* task, int arriving) {
   struct traced_task* state = state_of(task);
   if (!state) return;
-  struct bare_event event = {.words = {bpf_get_smp_processor_id(), task->se.sum_exec_runtime, arriving}};
+  struct bare_event event = {.words = {bpf_get_smp_processor_id(), FIELD(__u64, task, cpu_time), arriving}};
   if (arriving) {
     stamp_at(state, &event.head, KERNEL_PROCESSOR, SAME_POSITION);
   } else {
@@ -48,7 +48,7 @@ static __always_inline void report_processor(struct task_struct* task, int arriv
   if (!send(state, &event, 3)) ++state->lost;
 }
 
-SEC("tp_btf/sched_switch")
+SEC("typed/sched_switch")
 int on_switch(__u64* context) {
   if (reports_processors) {
     report_processor((void*)context[1], 0);
@@ -104,33 +104,34 @@ static __always_inline struct signal_info read_info(__u64 address) {
 }
 
 // By the time it is delivered a fatal signal has lost its sender, so that is noted as it is sent.
-SEC("tp_btf/signal_generate")
+SEC("typed/signal_generate")
 int on_signal_sent(__u64* context) {
   struct task_struct* target = (void*)context[2];
-  struct traced_task* state = traced(target->group_leader);
+  struct traced_task* state = traced(leader_of(target));
   if (!state) return 0;
   const __u64 from_kernel = 1;
   const int from_process = context[1] != from_kernel && read_info(context[1]).code <= 0;
   state->sent_signal = context[0];
-  state->sender = from_process ? visible_id(bpf_get_current_task_btf()->group_leader, state) : 0;
+  state->sender = from_process ? visible_id(leader_of(bpf_get_current_task_btf()), state) : 0;
   return 0;
 }
 
-SEC("tp_btf/signal_deliver")
+SEC("typed/signal_deliver")
 int on_signal(__u64* context) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = traced(task);
   if (!state) return 0;
   const struct signal_info info = read_info(context[1]);
   // Every thread of an exiting process gets SIGKILL, whatever signal, if any, is the cause.
-  const int number = context[0] == SIGKILL ? task->signal->group_exit_code & 0x7f : (int)context[0];
+  const int cause = FIELD(int, FIELD(void*, task, signals), group_exit_code) & 0x7f;
+  const int number = context[0] == SIGKILL ? cause : (int)context[0];
   if (number == 0) return 0;
   const __u32 faults = 1 << 4 | 1 << 7 | 1 << 8 | 1 << 11;  // SIGILL, SIGBUS, SIGFPE, SIGSEGV
   const int sigchld = 17;
   const int si_timer = -2;
   struct bare_event event = {.words = {number}};
   if (info.number == 0) {
-    const struct traced_task* leader = state_of(task->group_leader);
+    const struct traced_task* leader = state_of(leader_of(task));
     if (leader && leader->sent_signal == number) event.words[1] = leader->sender;
   } else if (number == sigchld || (info.code <= 0 && info.code != si_timer)) {
     event.words[1] = info.sender;

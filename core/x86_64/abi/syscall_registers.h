@@ -7,16 +7,6 @@ struct pt_regs {
       ss;
 };
 
-struct thread_info {
-  unsigned status;
-} __attribute__((preserve_access_index));
-
-struct thread_struct {
-  unsigned long fsbase;
-} __attribute__((preserve_access_index));
-
-#define THREAD_POINTER(task) ((task)->thread.fsbase)
-
 enum { SYSCALL_EXECVE = 59 };
 
 /* The stack pointer, then the six arguments. */
