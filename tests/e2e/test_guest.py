@@ -17,7 +17,7 @@ settings() (
 )
 
 # So far tracefs is not mounted.
-{sleepers}
+stratrace record -o sleepers --kernel-depth 5 sh -c {sleepers}
 mount -t tracefs none $tracing
 settings >before
 
@@ -75,8 +75,8 @@ rm go started printed
 def guest(request, stratrace):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        sleepers = "\n".join(f"stratrace record -o {language} --kernel-depth 5 {shlex.join(command)}"
-                             for language, (command, _) in SLEEPERS.items())
+        # They share a recording, since turning ftrace on and off takes longer than anything else.
+        sleepers = shlex.quote("; ".join(shlex.join(command) for command, _ in SLEEPERS.values()))
         script = SCRIPT.replace("{sleepers}", sleepers).replace("{perl}", PERL) + D_RUNS[request.param]
         (folder / "script").write_text(f"PATH={stratrace.parent}:$PATH\n{script}")
         console = subprocess.run([ROOT / "scripts/guest", request.param, folder], capture_output=True, text=True,
@@ -86,6 +86,7 @@ def guest(request, stratrace):
         assert (folder / "log").exists(), console.stdout + console.stderr
         workspace = Workspace(stratrace, folder, unprivileged=False)
         workspace.text = lambda file: (folder / file).read_text()
+        workspace.sleepers = workspace.read("sleepers")
         workspace.has_instances = request.param != "6.1"
         yield workspace
         workspace.close()
@@ -97,16 +98,16 @@ def test_nothing_was_lost_or_refused(guest):
 
 @pytest.mark.parametrize("language", SLEEPERS)
 def test_all_four_layers_nest(guest, language):
-    trace = guest.read(language)
-    callers = SLEEPERS[language][1]
-    wait = trace.longest_sleep_under(*callers)
+    wait = guest.sleepers.longest_sleep_under(*SLEEPERS[language][1])
     stack = wait["frame"].stack()
     layers = [frame.entry["layer"] for frame in stack]
     assert list(dict.fromkeys(layers)) == [language, "native", "syscall", "kernel"]
     assert {frame.end["end"] for frame in stack} == {"returned"}
     assert language == "ruby" or "do_nanosleep" in [frame.name for frame in stack]
 
-    for frame in trace.in_layer("kernel"):
+
+def test_kernel_functions_lie_under_their_system_calls_within_the_depth(guest):
+    for frame in guest.sleepers.in_layer("kernel"):
         below = [outer for outer in frame.stack() if outer.entry["layer"] == "kernel"]
         assert len(below) <= 5 and "irq_exit" not in frame.name and "apic" not in frame.name
         assert below[0].name.endswith("_sys_" + below[0].parent.name.replace("uname", "newuname"))
