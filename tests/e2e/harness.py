@@ -23,6 +23,9 @@ RUBY = os.environ.get("STRATRACE_TEST_RUBY", "/usr/bin/ruby")
 GLIBC = os.environ.get("STRATRACE_TEST_GLIBC")
 LINK_FLAGS = [f"-Wl,--dynamic-linker={GLIBC}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,{GLIBC}"] if GLIBC else []
 
+SANITIZER_OPTIONS = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+TIME_LIMIT = 600 if SANITIZER_OPTIONS else 120
+
 
 @dataclass
 class Frame:
@@ -111,7 +114,7 @@ class Workspace:
         self.stratrace, self.folder = str(stratrace), folder
         self.environment = {"PATH": "/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C.UTF-8",
                             "XDG_DATA_HOME": os.environ.get("STRATRACE_TEST_DATA", str(folder)),
-                            **{name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}}
+                            **SANITIZER_OPTIONS}
         self.identity = {}
         if unprivileged and IS_ROOT:
             nobody = pwd.getpwnam("nobody")
@@ -142,7 +145,7 @@ class Workspace:
 
     def run(self, *command, stdin_text="", **options):
         process = self.start(*command, **options)
-        stdout, stderr = process.communicate(stdin_text, timeout=120)
+        stdout, stderr = process.communicate(stdin_text, timeout=TIME_LIMIT)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def tool(self, *arguments, **options):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from attaching import Service
-from harness import IS_ROOT, LINK_FLAGS, PERL, PYTHON, RUBY, notes, read_line
+from harness import LINK_FLAGS, PERL, PYTHON, RUBY, notes, read_line
 
 PROGRAM = r"""
 #include <dlfcn.h>
@@ -420,7 +420,6 @@ def test_where_kernel_functions_are_refused_the_other_clauses_run(user, program)
     assert len([line for line in notes(result) if "the kernel layer" in line or "kernel functions" in line]) == 1
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="attaching needs root")
 @pytest.mark.parametrize("literal", [False, True])
 def test_attaching(root, literal):
     service = Service.of(root, "perl")
