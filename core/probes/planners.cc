@@ -28,7 +28,7 @@ ModuleNames names_of(std::string_view name, std::string_view path, std::string_v
 
 // The process is about to exit, and freeing libc's plan piece by piece would hold that up by milliseconds.
 Planners::~Planners() {
-  guesser_ = {};
+  finish_guessing();
   static auto* const kept = new (std::nothrow) std::vector<decltype(files_)>;
   if (kept != nullptr) kept->push_back(std::move(files_));
 }

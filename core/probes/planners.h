@@ -30,6 +30,8 @@ class Planners {
   void start_guessing(const std::string& program, const std::string& its_name);
   // Takes over the second part if that thread has not come to it. It must come before any other call.
   void finish_guessing_program() const;
+  // Until this returns, that thread may be using the selection.
+  void finish_guessing() { guesser_ = {}; }
 
  private:
   std::shared_ptr<ModulePlanner> for_file(const File& file, const ModuleNames& names);

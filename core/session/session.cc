@@ -254,6 +254,7 @@ class Run {
     loop_.post([this, noted] {
       target_.add_notes(notes_);
       const std::scoped_lock lock(control_.mutex);
+      control_.planners.finish_guessing();
       control_.goals.selection.note_unmatched(notes_);
       noted->set_value();
     });
