@@ -124,7 +124,8 @@ probes.o: database.d app.o second.o
 def test_a_makefile_written_for_dtrace_builds(root):
     for name, text in {"Makefile": MAKEFILE, "database.d": PROVIDER, "app.cc": PROGRAM, "second.cc": PROGRAM}.items():
         root.write(name, text)
-    made = root.run("make", env={"PATH": f"{Path(link(root, 'dtrace')).parent}:/usr/bin:/bin"})
+    root.put_toolchain_on_path()
+    made = root.run("make", env={"PATH": f"{Path(link(root, 'dtrace')).parent}:{root.environment['PATH']}"})
     assert made.returncode == 0, made.stderr
     assert not re.search(r"GNU_STACK.*RWE", subprocess.check_output(["readelf", "-lW", root.folder / "app"], text=True))
     program = root.start("./app", "wait")
