@@ -114,7 +114,7 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) {
 #if PY_MINOR_VERSION == 11
 // In early releases, a subscript that is specialised for a Python __getitem__ bypasses the hook (CPython
 // gh-104405). It is specialised only for a function whose version fits in 16 bits, and versions come from one
-// counter. So this has the interpreter specialise one subscript again and again, until those versions are
+// counter. So this has the interpreter specialise subscripts again and again, until those versions are
 // used up.
 void use_up_small_function_versions() {
   // A release that has the fix specialises nothing while there is a hook.
@@ -127,28 +127,39 @@ void use_up_small_function_versions() {
         return (thread == worker ? evaluate_untraced : for_others)(thread, frame, throwing);
       });
   const Object globals(PyDict_New());
+  // Entering the interpreter costs as much as a subscript, so each call makes several, on as many classes.
+  constexpr int kSites = 8;
+  constexpr int kSiteSize = 7;  // Two loads, the subscript and its caches.
   const Object parts(
-      PyRun_String("(lambda o: o[0], (f := lambda o, i: i), type('', (), {'__getitem__': f})())",
+      PyRun_String("(lambda a, b, c, d, e, f, g, h: (a[0], b[0], c[0], d[0], e[0], f[0], g[0], h[0]),"
+                   " *[type('', (), {'__getitem__': lambda o, i: i})() for _ in 'abcdefgh'])",
                    Py_eval_input, globals.get(), globals.get()));
   if (!parts) return;
   PyObject* subscribe = PyTuple_GET_ITEM(parts.get(), 0);
-  auto* getitem = reinterpret_cast<PyFunctionObject*>(PyTuple_GET_ITEM(parts.get(), 1));
-  const auto call = [&] { Object(PyObject_CallOneArg(subscribe, PyTuple_GET_ITEM(parts.get(), 2))); };
+  PyObject* const* objects = &PyTuple_GET_ITEM(parts.get(), 1);
+  const auto call = [&] { Object(PyObject_Vectorcall(subscribe, objects, kSites, nullptr)); };
   for (int warming = 0; warming < 16; ++warming) call();
 
   auto* code = reinterpret_cast<PyCodeObject*>(PyFunction_GET_CODE(subscribe));
-  _Py_CODEUNIT* const end = _PyCode_CODE(code) + Py_SIZE(code);
+  _Py_CODEUNIT* const end = _PyCode_CODE(code) + Py_SIZE(code) - ptrdiff_t{kSites - 1} * kSiteSize;
   _Py_CODEUNIT* subscript = _PyCode_CODE(code);
   while (subscript != end && _Py_OPCODE(*subscript) != BINARY_SUBSCR_GETITEM) ++subscript;
-  while (subscript != end && getitem->func_version != 0 && getitem->func_version <= UINT16_MAX) {
-    getitem->func_version = 0;
-    _Py_SET_OPCODE(subscript[0], BINARY_SUBSCR_ADAPTIVE);
-    subscript[1] = 0;  // Its countdown.
+  PyFunctionObject* getitems[kSites];
+  for (int site = 0; site < kSites; ++site) {
+    getitems[site] = reinterpret_cast<PyFunctionObject*>(
+        PyDict_GetItemString(Py_TYPE(objects[site])->tp_dict, "__getitem__"));
+  }
+  while (subscript != end && getitems[0]->func_version != 0 && getitems[0]->func_version <= UINT16_MAX) {
+    for (ptrdiff_t site = 0; site < kSites; ++site) {
+      getitems[site]->func_version = 0;
+      _Py_SET_OPCODE(subscript[site * kSiteSize], BINARY_SUBSCR_ADAPTIVE);
+      subscript[site * kSiteSize + 1] = 0;  // Its countdown.
+    }
     call();
   }
-  // Both are in cycles. Left for a collection, the class would be among object.__subclasses__() until then.
-  PyType_Type.tp_clear(reinterpret_cast<PyObject*>(Py_TYPE(PyTuple_GET_ITEM(parts.get(), 2))));
-  PyDict_Clear(globals.get());
+  // A class is a cycle. Left for a collection, it would be among object.__subclasses__() until then.
+  for (int site = 0; site < kSites; ++site)
+    PyType_Type.tp_clear(reinterpret_cast<PyObject*>(Py_TYPE(objects[site])));
 }
 
 // Subscripts that were specialised before an attach give that up once their function's version changes.
