@@ -6,10 +6,9 @@
 #include "python/c_stack.h"
 #include "python/events.h"
 #include "python/frames.h"
+#include "python/subscripts.h"
 
 #if !STRATRACE_MONITORING
-#include <opcode.h>
-
 #include <utility>
 
 namespace stratrace::python {
@@ -111,88 +110,6 @@ PyObject* evaluate(PyThreadState* thread, Frame* frame, int throwing) {
   return evaluate_anywhere(thread, frame, throwing);
 }
 
-#if PY_MINOR_VERSION == 11
-// In early releases, a subscript that is specialised for a Python __getitem__ bypasses the hook (CPython
-// gh-104405). It is specialised only for a function whose version fits in 16 bits, and versions come from one
-// counter. So this has the interpreter specialise subscripts again and again, until those versions are
-// used up.
-void use_up_small_function_versions() {
-  // A release that has the fix specialises nothing while there is a hook.
-  static const PyThreadState* worker;
-  static _PyFrameEvalFunction for_others;
-  worker = PyThreadState_Get();
-  for_others = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Get());
-  _PyInterpreterState_SetEvalFrameFunc(
-      PyInterpreterState_Get(), [](PyThreadState* thread, Frame* frame, int throwing) {
-        return (thread == worker ? evaluate_untraced : for_others)(thread, frame, throwing);
-      });
-  const Object globals(PyDict_New());
-  // Entering the interpreter costs as much as a subscript, so each call makes several, on as many classes.
-  constexpr int kSites = 8;
-  constexpr int kSiteSize = 7;  // Two loads, the subscript and its caches.
-  const Object parts(
-      PyRun_String("(lambda a, b, c, d, e, f, g, h: (a[0], b[0], c[0], d[0], e[0], f[0], g[0], h[0]),"
-                   " *[type('', (), {'__getitem__': lambda o, i: i})() for _ in 'abcdefgh'])",
-                   Py_eval_input, globals.get(), globals.get()));
-  if (!parts) return;
-  PyObject* subscribe = PyTuple_GET_ITEM(parts.get(), 0);
-  PyObject* const* objects = &PyTuple_GET_ITEM(parts.get(), 1);
-  const auto call = [&] { Object(PyObject_Vectorcall(subscribe, objects, kSites, nullptr)); };
-  for (int warming = 0; warming < 16; ++warming) call();
-
-  auto* code = reinterpret_cast<PyCodeObject*>(PyFunction_GET_CODE(subscribe));
-  _Py_CODEUNIT* const end = _PyCode_CODE(code) + Py_SIZE(code) - ptrdiff_t{kSites - 1} * kSiteSize;
-  _Py_CODEUNIT* subscript = _PyCode_CODE(code);
-  while (subscript != end && _Py_OPCODE(*subscript) != BINARY_SUBSCR_GETITEM) ++subscript;
-  PyFunctionObject* getitems[kSites];
-  for (int site = 0; site < kSites; ++site) {
-    getitems[site] = reinterpret_cast<PyFunctionObject*>(
-        PyDict_GetItemString(Py_TYPE(objects[site])->tp_dict, "__getitem__"));
-  }
-  while (subscript != end && getitems[0]->func_version != 0 && getitems[0]->func_version <= UINT16_MAX) {
-    for (ptrdiff_t site = 0; site < kSites; ++site) {
-      getitems[site]->func_version = 0;
-      _Py_SET_OPCODE(subscript[site * kSiteSize], BINARY_SUBSCR_ADAPTIVE);
-      subscript[site * kSiteSize + 1] = 0;  // Its countdown.
-    }
-    call();
-  }
-  // A class is a cycle. Left for a collection, it would be among object.__subclasses__() until then.
-  for (int site = 0; site < kSites; ++site)
-    PyType_Type.tp_clear(reinterpret_cast<PyObject*>(Py_TYPE(objects[site])));
-}
-
-// Subscripts that were specialised before an attach give that up once their function's version changes.
-void renumber_getitem_functions(PyTypeObject* type) {
-  if (PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0 &&
-      reinterpret_cast<PyHeapTypeObject*>(type)->_spec_cache.getitem != nullptr) {
-    PyObject* getitem = _PyType_Lookup(type, Object(PyUnicode_InternFromString("__getitem__")).get());
-    auto* function = reinterpret_cast<PyFunctionObject*>(getitem);
-    if (getitem != nullptr && PyFunction_Check(getitem) && function->func_version <= UINT16_MAX)
-      function->func_version = 0;
-  }
-  PyObject* reference = nullptr;
-  for (Py_ssize_t at = 0;
-       type->tp_subclasses != nullptr && PyDict_Next(type->tp_subclasses, &at, nullptr, &reference) != 0;) {
-    auto* subclass = reinterpret_cast<PyTypeObject*>(PyWeakref_GET_OBJECT(reference));
-    if (PyType_Check(subclass) && subclass->tp_base == type) renumber_getitem_functions(subclass);
-  }
-}
-
-void close_gaps() {
-  // The counter is the process's, and outlives even a restart of the interpreter.
-  if (static bool used_up = false; !std::exchange(used_up, true)) {
-    PyThreadState* thread = PyThreadState_Get();
-    PyThreadState_EnterTracing(thread);
-    use_up_small_function_versions();
-    PyThreadState_LeaveTracing(thread);
-  }
-  if (attached) renumber_getitem_functions(&PyBaseObject_Type);
-}
-#else
-void close_gaps() {}
-#endif
-
 // A hook that was set over this one, as the call probes' may be, calls it. To set it again would make a loop.
 bool is_hooked;
 
@@ -208,9 +125,9 @@ void set_hook() {
 
 bool start_events() {
   set_hook();
-  const _PyFrameEvalFunction outermost = _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Main());
-  close_gaps();
-  _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Main(), outermost);
+#if PY_MINOR_VERSION == 11
+  keep_subscripts_in_sight(evaluate_untraced);
+#endif
   return true;
 }
 

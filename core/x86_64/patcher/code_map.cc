@@ -77,10 +77,18 @@ std::span<const uint8_t> CodeMap::bytes_from(uint64_t address) const {
   return segment == nullptr ? std::span<const uint8_t>() : segment->bytes.subspan(address - segment->address);
 }
 
+std::vector<CodeMap::Function>::iterator CodeMap::function_after(uint64_t address) {
+  return std::ranges::upper_bound(functions_, address, {},
+                                  [](const Function& it) { return it.extent.start; });
+}
+
+uint64_t CodeMap::function_start(uint64_t address) {
+  const auto next = function_after(address);
+  return next == functions_.begin() ? 0 : next[-1].extent.start;
+}
+
 CodeMap::Function* CodeMap::decoded_function(uint64_t address) {
-  const auto next =
-      std::upper_bound(functions_.begin(), functions_.end(), address,
-                       [](uint64_t a, const Function& function) { return a < function.extent.start; });
+  const auto next = function_after(address);
   if (next == functions_.begin()) return nullptr;
   Function& function = next[-1];
   if (!function.decoded)

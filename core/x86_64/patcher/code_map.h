@@ -21,6 +21,8 @@ class CodeMap {
 
   // The instructions of the function that holds `address`, then its padding.
   Instructions function_at(uint64_t address);
+  // Where that function starts, or 0, without decoding it.
+  uint64_t function_start(uint64_t address);
   // The instruction that covers `address`, if that is known to be code.
   const Instruction* covering(uint64_t address);
 
@@ -51,6 +53,7 @@ class CodeMap {
   };
 
   [[nodiscard]] const elf::Segment* segment_at(uint64_t address) const;
+  std::vector<Function>::iterator function_after(uint64_t address);
   Function* decoded_function(uint64_t address);
   void decode_function(Function& function, uint64_t limit);
   void pin_indirect_targets(Instructions instructions);

@@ -323,11 +323,9 @@ std::optional<PatchSet::Resumption> PatchSet::resumption(uint64_t address, bool 
 }
 
 std::optional<uint32_t> PatchSet::stubbed_function(uint64_t address) const {
-  const Instructions function = code_.function_at(address);
-  if (function.empty() || address == function.front().address || address >= function.back().end())
+  const auto actions = actions_.find(code_.function_start(address));
+  if (actions == actions_.end() || address == actions->first || code_.covering(address) == nullptr)
     return std::nullopt;
-  const auto actions = actions_.find(function.front().address);
-  if (actions == actions_.end()) return std::nullopt;
   const auto call = std::find_if(actions->second.begin(), actions->second.end(),
                                  [](const Action& action) { return action.type == Action::Type::call; });
   return call == actions->second.end() ? std::nullopt : call->function();

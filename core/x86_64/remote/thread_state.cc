@@ -131,11 +131,12 @@ bool Registers::restart_afresh() {
 
 Loan::Loan(pid_t tid, const Registers& own, std::string_view scratch, uint64_t return_address,
            const Write& write)
-    : tid_(tid), own_(own), vector_state_(kMaxVectorState, '\0') {
-  iovec room{vector_state_.data(), vector_state_.size()};
+    : tid_(tid), own_(own) {
+  char longest[kMaxVectorState];
+  iovec room{longest, sizeof longest};
   checked(ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &room), "read a thread's vector registers");
   checked(ptrace(PTRACE_GETSIGMASK, tid, sizeof signal_mask_, &signal_mask_), "read a thread's signal mask");
-  vector_state_.resize(room.iov_len);
+  vector_state_.assign(longest, room.iov_len);
 
   const std::string state = as_in_signal_frame(vector_state_);
   const uint64_t state_at = (own.rsp - kRedZone - state.size()) & ~uint64_t{63};
