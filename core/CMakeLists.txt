@@ -33,7 +33,7 @@ component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instructio
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
           usdt_plan.cc usdt_selection.cc usdt_sites.cc USES patcher)
 component(syscalls SOURCES constants.cc decode.cc memory.cc table.cc USES abi support)
-component(kernel SOURCES function_graph.cc kernel_layout.cc kernel_source.cc tracefs_claim.cc
+component(kernel SOURCES btf_file.cc function_graph.cc kernel_layout.cc kernel_source.cc tracefs_claim.cc
           USES abi support lib_bpf lib_tracefs lib_traceevent)
 component(recording SOURCES block.cc packing.cc recording_file.cc USES support wire lib_zstd)
 component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_calls.cc kernel_events.cc no_strings.cc

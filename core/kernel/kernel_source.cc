@@ -61,10 +61,10 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   if (std::getenv("STRATRACE_DEBUG_BPF") == nullptr) libbpf_set_print(nullptr);
   // Reading the kernel's types takes time, which an ordinary user is spared. Any queue needs CAP_BPF.
   if (!File(bpf_map_create(BPF_MAP_TYPE_QUEUE, nullptr, 0, 1, 1, nullptr))) refused(errno);
-  const KernelLayout layout;
+  allow_typed_sections();
   programs_.reset(tracepoints_bpf::open());
   if (!programs_) refused(errno);
-  programs_->rodata->offsets = layout.offsets();
+  programs_->rodata->offsets = fit_to_kernel(programs_->obj);
   programs_->rodata->cookie = cookie;
   programs_->rodata->pressure_level = wanted.often_drained ? 16 << 10 : KERNEL_BUFFER_SIZE / 2;
   programs_->rodata->any_stacks =

@@ -1,0 +1,89 @@
+#include "kernel/btf_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "support/error.h"
+#include "support/file.h"
+
+namespace stratrace::kernel {
+namespace {
+
+// Of what follows a type's header.
+size_t tail_size(const btf_type* type) {
+  const size_t count = btf_vlen(type);
+  switch (btf_kind(type)) {
+    case BTF_KIND_INT: return sizeof(uint32_t);
+    case BTF_KIND_ARRAY: return sizeof(struct btf_array);
+    case BTF_KIND_STRUCT:
+    case BTF_KIND_UNION: return count * sizeof(btf_member);
+    case BTF_KIND_ENUM: return count * sizeof(struct btf_enum);
+    case BTF_KIND_FUNC_PROTO: return count * sizeof(btf_param);
+    case BTF_KIND_VAR: return sizeof(struct btf_var);
+    case BTF_KIND_DATASEC: return count * sizeof(btf_var_secinfo);
+    case BTF_KIND_DECL_TAG: return sizeof(struct btf_decl_tag);
+    case BTF_KIND_ENUM64: return count * sizeof(struct btf_enum64);
+    default:
+      if (btf_kind(type) > BTF_KIND_ENUM64) throw Error("the kernel's BTF is newer than this Stratrace");
+      return 0;
+  }
+}
+
+}  // namespace
+
+void BtfFile::Unmapper::operator()(char* bytes) const { munmap(bytes, size); }
+
+BtfFile::BtfFile() {
+  const File file(open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC), "the kernel's BTF");
+  struct stat status{};
+  if (fstat(file.descriptor(), &status) != 0)
+    throw Error("the kernel was built without BTF, which the BPF programs need");
+  const auto size = static_cast<size_t>(status.st_size);
+  void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
+  const bool mapped = bytes != MAP_FAILED;  // From Linux 6.16.
+  if (!mapped)
+    bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  checked(bytes == MAP_FAILED ? -1 : 0, "read the kernel's BTF");
+  bytes_ = {static_cast<char*>(bytes), Unmapper{size}};
+  if (!mapped) file.read({bytes_.get(), size});
+
+  const auto& header = *static_cast<const btf_header*>(bytes);
+  names_ = bytes_.get() + header.hdr_len + header.str_off;
+  unread_ = {bytes_.get() + header.hdr_len + header.type_off, header.type_len};
+}
+
+const btf_type* BtfFile::type(uint32_t id) {
+  while (types_.size() <= id && !unread_.empty()) {
+    types_.push_back(reinterpret_cast<const btf_type*>(unread_.data()));
+    unread_.remove_prefix(sizeof(btf_type) + tail_size(types_.back()));
+  }
+  return id < types_.size() ? types_[id] : nullptr;
+}
+
+void BtfFile::find(std::map<std::string_view, uint32_t>& ids) {
+  size_t missing = ids.size();
+  for (uint32_t id = 1; missing != 0 && type(id) != nullptr; ++id) {
+    if (!btf_is_struct(types_[id]) && !btf_is_typedef(types_[id])) continue;
+    const auto found = ids.find(name_at(types_[id]->name_off));
+    if (found == ids.end() || found->second != 0) continue;
+    found->second = id;
+    --missing;
+  }
+}
+
+// The members of one that has no name count as its holder's.
+std::optional<uint32_t> BtfFile::offset_in(uint32_t id, std::span<const std::string_view> path) {
+  if (path.empty()) return 0;
+  const btf_type* holder = type(id);
+  while (holder != nullptr && (btf_is_mod(holder) || btf_is_typedef(holder))) holder = type(holder->type);
+  for (int index = 0; holder != nullptr && btf_is_composite(holder) && index < btf_vlen(holder); ++index) {
+    const btf_member& member = btf_members(holder)[index];
+    const std::string_view name = name_at(member.name_off);
+    if (!name.empty() && name != path.front()) continue;
+    if (const auto inner = offset_in(member.type, path.subspan(name.empty() ? 0 : 1)))
+      return btf_member_bit_offset(holder, index) + *inner;
+  }
+  return std::nullopt;
+}
+
+}  // namespace stratrace::kernel
