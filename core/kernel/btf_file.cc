@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <bitset>
+
 #include "support/error.h"
 #include "support/file.h"
 
@@ -49,36 +51,38 @@ BtfFile::BtfFile() {
 
   const auto& header = *static_cast<const btf_header*>(bytes);
   names_ = bytes_.get() + header.hdr_len + header.str_off;
-  unread_ = {bytes_.get() + header.hdr_len + header.type_off, header.type_len};
+  types_ = bytes_.get() + header.hdr_len + header.type_off;
+  offsets_.reserve(header.type_len / 16);
+  for (uint32_t at = 0; at < header.type_len; at += sizeof(btf_type) + tail_size(type(offsets_.size())))
+    offsets_.push_back(at);
 }
 
-const btf_type* BtfFile::type(uint32_t id) {
-  while (types_.size() <= id && !unread_.empty()) {
-    types_.push_back(reinterpret_cast<const btf_type*>(unread_.data()));
-    unread_.remove_prefix(sizeof(btf_type) + tail_size(types_.back()));
-  }
-  return id < types_.size() ? types_[id] : nullptr;
+const btf_type* BtfFile::type(uint32_t id) const {
+  return id == 0 ? nullptr : reinterpret_cast<const btf_type*>(types_ + offsets_[id - 1]);
 }
 
-void BtfFile::find(std::map<std::string_view, uint32_t>& ids) {
-  size_t missing = ids.size();
-  for (uint32_t id = 1; missing != 0 && type(id) != nullptr; ++id) {
-    if (!btf_is_struct(types_[id]) && !btf_is_typedef(types_[id])) continue;
-    const auto found = ids.find(name_at(types_[id]->name_off));
-    if (found == ids.end() || found->second != 0) continue;
-    found->second = id;
-    --missing;
+void BtfFile::find(std::map<std::string_view, uint32_t>& ids) const {
+  // Nearly all names are told from these by how they start.
+  std::bitset<1 << 16> starts;
+  const auto start_of = [](const char* name) { return uint8_t(name[0]) << 8 | uint8_t(name[1]); };
+  for (const auto& [name, id] : ids) starts.set(start_of(name.data()));
+  for (uint32_t id = 1; id <= offsets_.size(); ++id) {
+    const btf_type* candidate = type(id);
+    if (!btf_is_struct(candidate) && !btf_is_typedef(candidate)) continue;
+    const char* name = names_ + candidate->name_off;
+    const auto found = starts[start_of(name)] ? ids.find(name) : ids.end();
+    if (found != ids.end() && found->second == 0) found->second = id;
   }
 }
 
 // The members of one that has no name count as its holder's.
-std::optional<uint32_t> BtfFile::offset_in(uint32_t id, std::span<const std::string_view> path) {
+std::optional<uint32_t> BtfFile::offset_in(uint32_t id, std::span<const std::string_view> path) const {
   if (path.empty()) return 0;
   const btf_type* holder = type(id);
   while (holder != nullptr && (btf_is_mod(holder) || btf_is_typedef(holder))) holder = type(holder->type);
   for (int index = 0; holder != nullptr && btf_is_composite(holder) && index < btf_vlen(holder); ++index) {
     const btf_member& member = btf_members(holder)[index];
-    const std::string_view name = name_at(member.name_off);
+    const std::string_view name = names_ + member.name_off;
     if (!name.empty() && name != path.front()) continue;
     if (const auto inner = offset_in(member.type, path.subspan(name.empty() ? 0 : 1)))
       return btf_member_bit_offset(holder, index) + *inner;

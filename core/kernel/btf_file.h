@@ -1,7 +1,6 @@
 // The running kernel's types.
 //
-// libbpf would copy and index all six megabytes of them. This maps them, and reads only as far as it is
-// asked.
+// libbpf would copy all six megabytes of them, which takes a fifth of the start-up. This maps them.
 #pragma once
 
 #include <bpf/btf.h>
@@ -22,9 +21,9 @@ class BtfFile {
   BtfFile();
 
   // Sets the id of each of these names of a structure or a typedef. One that the kernel lacks is left at 0.
-  void find(std::map<std::string_view, uint32_t>& ids);
+  void find(std::map<std::string_view, uint32_t>& ids) const;
   // In bits, of the member that `path` leads to from a structure.
-  std::optional<uint32_t> offset_in(uint32_t id, std::span<const std::string_view> path);
+  [[nodiscard]] std::optional<uint32_t> offset_in(uint32_t id, std::span<const std::string_view> path) const;
 
  private:
   struct Unmapper {
@@ -32,14 +31,13 @@ class BtfFile {
     void operator()(char* bytes) const;
   };
 
-  // Null for void, and past the last.
-  const btf_type* type(uint32_t id);
-  [[nodiscard]] const char* name_at(uint32_t offset) const { return names_ + offset; }
+  // Null for void.
+  [[nodiscard]] const btf_type* type(uint32_t id) const;
 
   std::unique_ptr<char, Unmapper> bytes_;
   const char* names_;
-  std::string_view unread_;
-  std::vector<const btf_type*> types_{nullptr};
+  const char* types_;
+  std::vector<uint32_t> offsets_;  // From there, by id.
 };
 
 }  // namespace stratrace::kernel

@@ -53,7 +53,7 @@ kernel_offsets fit_to_kernel(bpf_object* programs) {
       ids[tracepoints[program] = fmt::format("btf_trace_{}", section.substr(kSection.size()))];
   }
   for (const std::string_view field : kFields) ids[field.substr(0, field.find('.'))];
-  BtfFile types;
+  const BtfFile types;
   types.find(ids);
 
   for (const auto& [program, tracepoint] : tracepoints) {

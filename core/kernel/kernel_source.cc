@@ -70,13 +70,21 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   programs_->rodata->any_stacks =
       std::any_of(rules.begin(), rules.end(), [](const syscall_rule& rule) { return rule.copy_stack; });
   const auto& all = programs_->progs;
-  for (bpf_program* program : {all.on_syscall_entry, all.on_syscall_return})
-    bpf_program__set_autoload(program, wanted.syscalls);
+  const bool full =
+      programs_->rodata->any_stacks != 0 || wanted.mark_stacks || wanted.running_threads || wanted.processors;
+  const auto load_either = [&](bpf_program* lean_one, bpf_program* full_one, bool needed) {
+    bpf_program__set_autoload(lean_one, needed && !full);
+    bpf_program__set_autoload(full_one, needed && full);
+    return full ? full_one : lean_one;
+  };
+  load_either(all.on_announce, all.on_announce_full, true);
+  load_either(all.on_syscall_entry, all.on_syscall_entry_full, wanted.syscalls);
+  bpf_program__set_autoload(all.on_syscall_return, wanted.syscalls);
   bpf_map__set_autocreate(programs_->maps.syscall_workplaces, wanted.syscalls);
-  for (bpf_program* program : {all.on_major_fault, all.on_signal_sent, all.on_signal}) {
-    bpf_program__set_autoload(program, wanted.waits);
-  }
-  bpf_program__set_autoload(all.on_switch, wanted.waits || wanted.processors);
+  const bpf_program* on_major_fault = load_either(all.on_major_fault, all.on_major_fault_full, wanted.waits);
+  load_either(all.on_signal, all.on_signal_full, wanted.waits);
+  bpf_program__set_autoload(all.on_signal_sent, wanted.waits);
+  load_either(all.on_switch, all.on_switch_full, wanted.waits || wanted.processors);
   programs_->rodata->reports_waits = wanted.waits ? 1 : 0;
   programs_->rodata->reports_processors = wanted.processors ? 1 : 0;
   bpf_program__set_autoload(all.on_sample, !wanted.sample_intervals.empty());
@@ -96,23 +104,22 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   if (tracepoints_bpf::load(programs_.get()) != 0 || tracepoints_bpf::attach(programs_.get()) != 0)
     refused(errno);
 
-  if (wanted.waits) watch_major_faults();
+  if (wanted.waits) watch_major_faults(on_major_fault);
   if (wanted.running_threads) namespace_level_ = run(all.own_namespace_level, 0).value_or(0);
 
   // The kernel offers the data twice over, so that no event wraps. It maps each page at once, which takes
   // time.
-  constexpr size_t kLongestEvent = 64 << 10;
   const int events = bpf_map__fd(programs_->maps.events);
   consumer_ = SharedMapping(events, 0, wire::kPageSize, PROT_READ | PROT_WRITE);
-  producer_ =
-      SharedMapping(events, wire::kPageSize, wire::kPageSize + KERNEL_BUFFER_SIZE + kLongestEvent, PROT_READ);
+  producer_ = SharedMapping(events, wire::kPageSize,
+                            wire::kPageSize + KERNEL_BUFFER_SIZE + KERNEL_LONGEST_EVENT, PROT_READ);
   data_ = producer_.as<char>() + wire::kPageSize;
   pressure_ = SharedMapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
 }
 
 // A counter on each processor, for which the program picks out the traced tasks. One that followed the tasks
 // themselves would cost a grace period to start.
-void KernelSource::watch_major_faults() {
+void KernelSource::watch_major_faults(const bpf_program* program) {
   perf_event_attr faults{};
   faults.type = PERF_TYPE_SOFTWARE;
   faults.size = sizeof faults;
@@ -122,9 +129,7 @@ void KernelSource::watch_major_faults() {
   for (int processor = 0; processor < libbpf_num_possible_cpus(); ++processor) {
     File counter(
         static_cast<int>(syscall(SYS_perf_event_open, &faults, -1, processor, -1, PERF_FLAG_FD_CLOEXEC)));
-    bpf_link* link =
-        counter ? bpf_program__attach_perf_event(programs_->progs.on_major_fault, counter.descriptor())
-                : nullptr;
+    bpf_link* link = counter ? bpf_program__attach_perf_event(program, counter.descriptor()) : nullptr;
     if (link == nullptr) continue;  // The processor is offline, or perf is forbidden.
     counter.release();
     fault_counters_.push_back(std::shared_ptr<bpf_link>(link, bpf_link__destroy));

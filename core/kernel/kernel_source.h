@@ -14,6 +14,7 @@
 #include "wire/kernel_event.h"
 #include "wire/usdt.h"
 
+struct bpf_program;
 struct tracepoints_bpf;
 
 namespace stratrace::kernel {
@@ -97,7 +98,7 @@ class KernelSource {
     void operator()(tracepoints_bpf* programs) const;
   };
 
-  void watch_major_faults();
+  void watch_major_faults(const bpf_program* program);
   [[nodiscard]] traced_task state_of(int pidfd) const;
 
   Wanted wanted_;

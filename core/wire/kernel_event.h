@@ -50,7 +50,7 @@ struct kernel_event {
   __u8 capture_count;
 };
 
-enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_MAX_WORDS = 8, FIRST_TASK = 1 };
+enum { KERNEL_BUFFER_SIZE = 8 << 20, KERNEL_LONGEST_EVENT = 32 << 10, KERNEL_MAX_WORDS = 8, FIRST_TASK = 1 };
 
 /* Kept for each traced task. Having one is what makes a task traced. */
 struct traced_task {

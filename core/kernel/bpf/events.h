@@ -29,6 +29,14 @@ struct {
 
 const volatile __u64 pressure_level;
 
+// Heads the body of two programs, NAME and NAME_full, in which `full` is a constant. The verifier's time goes
+// with a program's length, dead code included, so the first leaves out what few runs want.
+#define LEAN_AND_FULL(section, name, Context)                                       \
+  static __always_inline int name##_body(Context context, const int full);          \
+  SEC(section) int name(Context context) { return name##_body(context, 0); }        \
+  SEC(section) int name##_full(Context context) { return name##_body(context, 1); } \
+  static __always_inline int name##_body(Context context, const int full)
+
 struct bare_event {
   struct kernel_event head;
   __u64 words[KERNEL_MAX_WORDS];

@@ -39,11 +39,10 @@ static __always_inline struct traced_task* take_on_running_thread(struct task_st
   return take_on(task, leader, &event);
 }
 
-SEC("typed/sched_process_wait")
-int on_announce(__u64* context) {
+LEAN_AND_FULL("typed/sched_process_wait", on_announce, __u64*) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = traced(task);
-  if (!state) state = take_on_running_thread(task);
+  if (full && !state) state = take_on_running_thread(task);
   if (!state) return 0;
   const struct pt_regs* regs = (void*)bpf_task_pt_regs(task);
   struct bare_event event;

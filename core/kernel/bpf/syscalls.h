@@ -27,6 +27,7 @@ struct workplace {
   struct bare_event event;
   char captures[CAPTURES_PER_CALL * (sizeof(struct capture_header) + CAPTURE_MAX_SIZE)];
 };
+_Static_assert(sizeof(struct workplace) < KERNEL_LONGEST_EVENT, "");
 
 // One for entries and one for returns. The kernel never runs a program twice at once on one processor.
 struct {
@@ -92,11 +93,10 @@ static __always_inline int send_syscall(struct traced_task* state, struct bare_e
   return used <= sizeof work->captures && output(state, &work->event, sizeof work->event + used);
 }
 
-SEC("typed/sys_enter")
-int on_syscall_entry(__u64* context) {
+LEAN_AND_FULL("typed/sys_enter", on_syscall_entry, __u64*) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = state_of(task);
-  if (!state) state = take_on_running_thread(task);
+  if (full && !state) state = take_on_running_thread(task);
   const struct pt_regs* regs = (void*)context[0];
   const __u32 number = context[1];
   if (!state || is_own_syscall(regs)) return 0;
@@ -117,7 +117,7 @@ int on_syscall_entry(__u64* context) {
   }
 
   const volatile struct syscall_rule* rule = rule_for(state->number);
-  if (any_stacks && rule && rule->copy_stack) send_stack(state, &event.head, KERNEL_REGISTERS);
+  if (full && any_stacks && rule && rule->copy_stack) send_stack(state, &event.head, KERNEL_REGISTERS);
   // The 32-bit interface has its arguments elsewhere, so none are reported.
   const __u32 arguments = rule ? rule->argument_count : state->number < SYSCALL_32_BIT ? 6 : 0;
   read_syscall_words(regs, event.words);

@@ -23,6 +23,8 @@ struct usdt_hit {
   __u64 busy;
 };
 
+_Static_assert(sizeof(struct usdt_hit) < KERNEL_LONGEST_EVENT, "");
+
 // Where the event is put together. A uprobe's program can be preempted, so each processor has a few.
 enum { USDT_WORKPLACES = 4 };
 struct {

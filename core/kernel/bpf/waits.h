@@ -10,7 +10,8 @@ enum { SLEEPING_FRAMES = 24, SIGKILL = 9 };
 const volatile __u8 reports_waits;
 const volatile __u8 reports_processors;
 
-static __always_inline void leave_cpu(void* context, struct task_struct* task, int preempted) {
+static __always_inline void leave_cpu(void* context, struct task_struct* task, int preempted,
+                                      const int full) {
   struct traced_task* state = traced(task);
   if (!state) return;
   int type = preempted || FIELD(__u32, task, task_state) == 0 ? KERNEL_PREEMPTED : KERNEL_ASLEEP;
@@ -24,7 +25,7 @@ static __always_inline void leave_cpu(void* context, struct task_struct* task, i
   if (type == KERNEL_WAITING_FOR_TRACER) {
     state->waiting = send(state, &event, 0);
   } else if (has_room()) {
-    if (mark_stacks) send_stack(state, &event.head, KERNEL_INTERRUPTED);
+    if (full && mark_stacks) send_stack(state, &event.head, KERNEL_INTERRUPTED);
     state->waiting = type == KERNEL_ASLEEP
                          ? send_with_kernel_stack(context, state, &event, 0, SLEEPING_FRAMES)
                          : send(state, &event, 0);
@@ -48,14 +49,13 @@ static __always_inline void report_processor(struct task_struct* task, int arriv
   if (!send(state, &event, 3)) ++state->lost;
 }
 
-SEC("typed/sched_switch")
-int on_switch(__u64* context) {
-  if (reports_processors) {
+LEAN_AND_FULL("typed/sched_switch", on_switch, __u64*) {
+  if (full && reports_processors) {
     report_processor((void*)context[1], 0);
     report_processor((void*)context[2], 1);
   }
   if (!reports_waits) return 0;
-  leave_cpu(context, (void*)context[1], (__u8)context[0]);
+  leave_cpu(context, (void*)context[1], (__u8)context[0], full);
   struct traced_task* state = state_of((void*)context[2]);
   if (!state || !state->waiting) return 0;
   state->waiting = 0;
@@ -66,10 +66,10 @@ int on_switch(__u64* context) {
 }
 
 static __always_inline void send_point(struct traced_task* state, struct bare_event* event, int type,
-                                       __u32 word_count) {
+                                       __u32 word_count, const int full) {
   if (!stamp(state, &event->head, type)) return;
   const int room = has_room();
-  if (room && mark_stacks) send_stack(state, &event->head, KERNEL_INTERRUPTED);
+  if (full && room && mark_stacks) send_stack(state, &event->head, KERNEL_INTERRUPTED);
   if (!room || !send(state, event, word_count)) ++state->lost;
 }
 
@@ -80,11 +80,10 @@ struct bpf_perf_event_data {
   __u64 addr;
 };
 
-SEC("perf_event")
-int on_major_fault(struct bpf_perf_event_data* sample) {
+LEAN_AND_FULL("perf_event", on_major_fault, struct bpf_perf_event_data*) {
   struct traced_task* state = traced(bpf_get_current_task_btf());
-  struct bare_event event = {.words = {sample->addr}};
-  if (state) send_point(state, &event, KERNEL_MAJOR_FAULT, 1);
+  struct bare_event event = {.words = {context->addr}};
+  if (state) send_point(state, &event, KERNEL_MAJOR_FAULT, 1, full);
   return 0;
 }
 
@@ -116,8 +115,7 @@ int on_signal_sent(__u64* context) {
   return 0;
 }
 
-SEC("typed/signal_deliver")
-int on_signal(__u64* context) {
+LEAN_AND_FULL("typed/signal_deliver", on_signal, __u64*) {
   struct task_struct* task = bpf_get_current_task_btf();
   struct traced_task* state = traced(task);
   if (!state) return 0;
@@ -138,6 +136,6 @@ int on_signal(__u64* context) {
   } else if (number < 32 && (faults >> number & 1)) {
     event.words[2] = info.address;
   }
-  send_point(state, &event, KERNEL_SIGNAL, 3);
+  send_point(state, &event, KERNEL_SIGNAL, 3, full);
   return 0;
 }
