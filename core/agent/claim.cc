@@ -68,8 +68,8 @@ void claim_ring(uint64_t fork_token, bool after_exec) {
   }
   wire::Slot& slot = process.arena->slots[index];
   if (writer->backlog != nullptr) sys::own(SYS_munmap, writer->backlog, sizeof(Backlog));
-  *writer = {0, 0, &slot.head, 0, wire::ring_size(index) - 8, writer->ring, &slot, nullptr};
   const long tid = sys::own(SYS_gettid);
+  *writer = {0, 0, &slot.head, 0, wire::ring_size(index) - 8, writer->ring, &slot, nullptr, tid};
   slot.muted = thread.quiet;
   slot.pid = pid;
   slot.tid = tid == sys::own(SYS_getpid) ? pid : tid;

@@ -21,22 +21,30 @@ const syscall_rule& rule_for(long number) {
   return known ? process.settings.syscall_rules[number] : kUnknownCall;
 }
 
-long read_capture(char* to, const capture_rule& rule, const Arguments& arguments, uint64_t result) {
+constexpr long kUnreadable = -1;
+constexpr long kTooLong = -2;  // For the room.
+
+long read_capture(std::span<char> room, const capture_rule& rule, const Arguments& arguments,
+                  uint64_t result) {
   const uint64_t argument = arguments.words[rule.argument];
   if (rule.shape == CAPTURE_STRING) {
-    const Reading reading = read_available(to, argument, CAPTURE_MAX_SIZE, true);
-    return reading.faulted ? -1 : static_cast<long>(reading.size) - 1;
-  }
-  if (rule.shape == CAPTURE_AVAILABLE) {
-    const Reading reading = read_available(to, argument, rule.most, false);
-    return reading.faulted && reading.size == 0 ? -1 : static_cast<long>(reading.size);
+    const size_t most = std::min<size_t>(room.size(), CAPTURE_MAX_SIZE);
+    const Reading reading = read_available(room.data(), argument, most, true);
+    if (reading.size == most && most < CAPTURE_MAX_SIZE) return kTooLong;
+    return reading.faulted ? kUnreadable : static_cast<long>(reading.size) - 1;
   }
   const auto read_or_zero = [](void* into, uint32_t size, __u64 from) {
     if (read_safely(into, from, size) != size) std::memset(into, 0, size);
   };
   const capture_span span = locate_capture(
       rule, argument, rule.argument < 5 ? arguments.words[rule.argument + 1] : 0, result, read_or_zero);
-  return read_safely(to, span.address, span.size) == span.size ? static_cast<long>(span.size) : -1;
+  if (span.size > room.size()) return kTooLong;
+  if (rule.shape == CAPTURE_AVAILABLE) {
+    const Reading reading = read_available(room.data(), argument, span.size, false);
+    return reading.faulted && reading.size == 0 ? kUnreadable : static_cast<long>(reading.size);
+  }
+  return read_safely(room.data(), span.address, span.size) == span.size ? static_cast<long>(span.size)
+                                                                        : kUnreadable;
 }
 
 // `captured` says whether any capture may be taken at this end of the call.
@@ -51,16 +59,21 @@ void report(Kind kind, long number, const Arguments& arguments, std::span<const 
   if (std::none_of(std::begin(captures), std::end(captures), wanted)) {
     return append_words(wire::header(kind, id, words.size()), words.data());
   }
-  SlowRecord record(kind, id, words);
   static_assert(CAPTURES_PER_CALL * (sizeof(capture_header) + CAPTURE_MAX_SIZE) <= wire::kMaxBytes);
-  for (const capture_rule& rule : captures) {
-    if (!record || !wanted(rule)) continue;
-    char* const start = record.room().data();
-    const long size = read_capture(start + sizeof(capture_header), rule, arguments, words[0]);
-    const capture_header header{rule.argument, size >= 0, static_cast<uint16_t>(std::max(size, 0L))};
-    std::memcpy(start, &header, sizeof header);
-    record.grow(sizeof header + header.size);
-  }
+  emit_filled(kind, id, words, [&](std::span<char> room) -> size_t {
+    size_t used = 0;
+    for (const capture_rule& rule : captures) {
+      if (!wanted(rule)) continue;
+      const size_t start = used + sizeof(capture_header);
+      const long size =
+          start > room.size() ? kTooLong : read_capture(room.subspan(start), rule, arguments, words[0]);
+      if (size == kTooLong) return 0;
+      const capture_header header{rule.argument, size >= 0, static_cast<uint16_t>(std::max(size, 0L))};
+      __builtin_memcpy(room.data() + used, &header, sizeof header);
+      used = start + header.size;
+    }
+    return used;
+  });
 }
 
 }  // namespace
@@ -95,7 +108,8 @@ Reading read_available(char* to, uint64_t from, size_t size, bool is_string) {
 size_t read_safely(void* to, uint64_t from, size_t size) {
   const iovec local{to, size};
   const iovec remote{reinterpret_cast<void*>(from), size};
-  return std::max(sys::own(SYS_process_vm_readv, sys::own(SYS_gettid), &local, 1, &remote, 1, 0), 0L);
+  const long tid = thread_writer->slot != nullptr ? thread_writer->tid : sys::own(SYS_gettid);
+  return std::max(sys::own(SYS_process_vm_readv, tid, &local, 1, &remote, 1, 0), 0L);
 }
 
 }  // namespace stratrace::agent

@@ -49,6 +49,24 @@ class SlowRecord {
   size_t byte_count_ = 0;
 };
 
+// A record whose bytes come from `fill(room)`, which returns their size, or 0 if they do not fit. Most fit on
+// the stack, and then cost no system call. All must fit in wire::kMaxBytes.
+template <typename Fill>
+void emit_filled(wire::Kind kind, uint32_t id, std::span<const uint64_t> words, Fill fill) {
+  uint64_t body[96];  // A record's long form: its sizes, its words, its bytes.
+  uint64_t* end = body + 1;
+  for (const uint64_t word : words) *end++ = word;
+  const std::span room(reinterpret_cast<char*>(end), reinterpret_cast<char*>(std::end(body)));
+  const size_t size = fill(room);
+  body[0] = words.size() | size << 32;
+  if (size != 0 &&
+      try_append(wire::header(kind, id, wire::kLongForm), body, end - body + wire::padded(size) / 8))
+    return;
+  SlowRecord record(kind, id, words);
+  if (record && size == 0) record.grow(fill(record.room()));
+  record.add({room.data(), size});
+}
+
 void emit_text(wire::Kind kind, uint32_t id, std::string_view text);
 
 // While one exists, the thread's calls are the agent's own and go unreported. Signals are held so that a

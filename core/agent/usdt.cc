@@ -45,23 +45,13 @@ class Hit {
       : site_(site), registers_(registers), frame_(frame) {}
 
   void report() {
-    // A record's long form: its sizes, its words, its bytes. Most fit here, and then cost no system call.
-    uint64_t body[96];
-    uint64_t* const words = body + 1;
+    uint64_t words[USDT_MAX_ARGUMENTS + 1];
     const size_t count = read_arguments(words);
     if (site_.string_count == 0)
       return append_words(wire::header(Kind::native_point, site_.function, count), words);
-
-    const std::span room(reinterpret_cast<char*>(words + count), reinterpret_cast<char*>(std::end(body)));
-    const size_t size = copy_strings(words, room);
-    body[0] = count | size << 32;
-    if (size != 0 && try_append(wire::header(Kind::native_point, site_.function, wire::kLongForm), body,
-                                1 + count + wire::padded(size) / 8)) {
-      return;
-    }
     static_assert(USDT_STRING_BYTES + USDT_MAX_ARGUMENTS * sizeof(capture_header) <= wire::kMaxBytes);
-    SlowRecord record(Kind::native_point, site_.function, {words, count});
-    if (record) record.grow(copy_strings(words, record.room()));
+    emit_filled(Kind::native_point, site_.function, {words, count},
+                [&](std::span<char> room) { return copy_strings(words, room); });
   }
 
  private:

@@ -36,6 +36,11 @@ def test_arguments_and_results_are_decoded(anyone):
     assert trace.only("syscall:wait4").end["outputs"] == ["{exited with 9}"]
 
 
+def test_paths_of_every_length_are_whole(anyone):
+    trace = anyone.record_unchanged(PERL, "-e", "rename 'a' x $_, 'b' x 40 for 1 .. 1100")
+    assert [call.entry["args"] for call in trace.calls("syscall:rename")] == [["a" * n, "b" * 40] for n in range(1, 1101)]
+
+
 def test_a_path_is_read_from_an_untouched_page_and_a_bad_one_is_called_unreadable(anyone):
     program = anyone.compile("paths.c", r"""
         #include <unistd.h>

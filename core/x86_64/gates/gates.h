@@ -28,6 +28,7 @@ struct Writer {
   std::byte* ring;
   wire::Slot* slot;
   Backlog* backlog;  // Null until the ring first overflows.
+  long tid;          // In its own pid namespace.
 };
 
 // The caller-saved registers of the interrupted code. A handler may change them.
