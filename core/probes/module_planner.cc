@@ -85,11 +85,7 @@ std::vector<std::string> ModulePlanner::wanted_names() const {
 }
 
 ModulePlanner::ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames names, const Goals& goals)
-    : file_(std::move(file)),
-      names_(std::move(names)),
-      goals_(goals),
-      is_runtime_(is_runtime(names_)),
-      symbols_(file_->exported_symbols()) {
+    : file_(std::move(file)), names_(std::move(names)), goals_(goals), symbols_(file_->exported_symbols()) {
   if (goals_.adapters != nullptr) interpreter_ = recognise_interpreter(*file_);
   if (interpreter_) adapter_ = goals_.adapters->find(interpreter_->abi);
   choose_functions();
@@ -154,7 +150,8 @@ const Plan& ModulePlanner::plan(const Particulars& particulars) {
 bool ModulePlanner::is_quick(const Particulars& particulars) const {
   constexpr size_t kFewFunctions = 64;
   return plans_.contains(key_of(particulars)) ||
-         (!plans_.empty() && !is_runtime_ && functions_.size() + particulars.resolved.size() < kFewFunctions);
+         (!plans_.empty() && !is_runtime(names_) &&
+          functions_.size() + particulars.resolved.size() < kFewFunctions);
 }
 
 Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
@@ -171,7 +168,7 @@ Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
     services[*interpreter_->run_function].push_back(Action::hook(Hook::script_start));
   for (uint32_t index = 0; index < particulars.diverted.size(); ++index)
     services[particulars.diverted[index]].push_back({Action::Type::divert, index});
-  if (candidates.empty() && services.empty() && usdt_.empty() && !syscalls && !is_runtime_) return {};
+  if (candidates.empty() && services.empty() && usdt_.empty() && !syscalls && !is_runtime(names_)) return {};
   if (file_->has_text_relocations() || file_->has_section(".gopclntab")) {
     goals_.notes.add(file_->has_text_relocations()
                          ? "not probed: {}, whose code the loader rewrites; build it with -fPIC"
@@ -183,7 +180,7 @@ Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
   std::sort(candidates.begin(), candidates.end(),
             [](const Candidate* a, const Candidate* b) { return preference(*a) < preference(*b); });
 
-  if (is_runtime_) add_services(*file_, map, goals_.selection.enabled(), services);
+  if (is_runtime(names_)) add_services(*file_, map, goals_.selection.enabled(), services);
   if (syscalls) add_syscalls(map, *possible_syscalls_, services, untouchable);
   add_usdt_probes(map, services);
 
@@ -244,11 +241,13 @@ void ModulePlanner::add_probe(std::span<const Candidate* const> names, const std
     return std::any_of(names.begin(), names.end(),
                        [&](const Candidate* other) { return test(other->symbol.name); });
   };
-  // An old _start has no unwinding rules to give it away.
+  // An old _start has no unwinding rules to give it away. What libc exports is there to be called, and to
+  // look all of that up would slow the start.
   const auto is_start = [](std::string_view symbol) { return symbol == "_start"; };
-  const elf::StackState state = any_name(is_fragment) ? elf::StackState::mid_frame
-                                : any_name(is_start)  ? elf::StackState::outermost
-                                                      : file_->stack_state(best.address);
+  const elf::StackState state = best.in_libc && best.symbol.exported ? elf::StackState::just_called
+                                : any_name(is_fragment)              ? elf::StackState::mid_frame
+                                : any_name(is_start)                 ? elf::StackState::outermost
+                                                                     : file_->stack_state(best.address);
   const bool in_place = state == elf::StackState::outermost || any_name(needs_real_caller);
   // Should such a function leave by a jump, the stitcher finds its frame gone at the next call.
   std::vector<uint64_t> returns;

@@ -93,7 +93,6 @@ class ModulePlanner {
   std::unique_ptr<elf::ElfFile> file_;
   ModuleNames names_;
   const Goals& goals_;
-  bool is_runtime_;
   std::optional<Interpreter> interpreter_;
   std::optional<uint32_t> adapter_;
   std::vector<elf::Symbol> symbols_;

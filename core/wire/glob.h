@@ -30,23 +30,26 @@ constexpr size_t match_one(std::string_view pattern, unsigned char c) {
   return at(0) == c ? 1 : 0;
 }
 
-}  // namespace detail
+// No character from `_` up is special.
+constexpr bool is_plain(char c) { return c >= '_'; }
 
-constexpr bool glob_matches(std::string_view pattern, std::string_view text) {
+[[gnu::noinline]] constexpr bool match_all(std::string_view pattern, std::string_view text) {
   std::string_view after_star;
   std::string_view text_at_star;
   bool star = false;
   while (!text.empty()) {
     if (!pattern.empty() && pattern[0] == '*') {
       pattern.remove_prefix(1);
+      if (pattern.empty()) return true;
       star = true;
       after_star = pattern;
       text_at_star = text;
-    } else if (const size_t used = pattern.empty() ? 0 : detail::match_one(pattern, text[0])) {
+    } else if (const size_t used = pattern.empty() ? 0 : match_one(pattern, text[0])) {
       pattern.remove_prefix(used);
       text.remove_prefix(1);
     } else if (star) {
-      text_at_star.remove_prefix(1);
+      do text_at_star.remove_prefix(1);
+      while (is_plain(after_star[0]) && !text_at_star.empty() && text_at_star[0] != after_star[0]);
       pattern = after_star;
       text = text_at_star;
     } else {
@@ -57,12 +60,16 @@ constexpr bool glob_matches(std::string_view pattern, std::string_view text) {
   return pattern.empty();
 }
 
+}  // namespace detail
+
+// Most patterns differ in their first character, which is much quicker to see.
+constexpr bool glob_matches(std::string_view pattern, std::string_view text) {
+  return (pattern.empty() || !detail::is_plain(pattern[0]) || text.starts_with(pattern[0])) &&
+         detail::match_all(pattern, text);
+}
+
 constexpr bool any_glob_matches(std::span<const std::string_view> patterns, std::string_view text) {
-  return std::any_of(patterns.begin(), patterns.end(), [&](std::string_view pattern) {
-    // Most differ in their first character, which is much quicker to see.
-    const bool is_plain = !pattern.empty() && pattern[0] >= '_';
-    return (!is_plain || text.starts_with(pattern[0])) && glob_matches(pattern, text);
-  });
+  return std::ranges::any_of(patterns, [&](std::string_view pattern) { return glob_matches(pattern, text); });
 }
 
 // Whether a pattern picks a script function: by its name, its file, or its file's base name.

@@ -19,15 +19,16 @@ T load(const uint8_t* bytes) {
 
 using Lanes = uint8_t __attribute__((vector_size(16)));
 
-// In an executable segment, visits the offset of each byte for which `test(byte before, byte)` holds. The
-// test is given sixteen at a time, and four such go together, since it is leaving the inner loop that costs.
+// Visits the offset of each byte for which `test(byte before, byte)` holds, where zeros surround the code.
+// The test is given sixteen at a time, in order. Four such go together, since it is leaving the inner loop
+// that costs.
 template <typename Test, typename Visit>
-void for_each_pair(const elf::Segment& segment, Test test, Visit visit) {
+void for_each_pair(std::span<const uint8_t> code, Test test, Visit visit) {
   constexpr size_t kStep = 4 * sizeof(Lanes);
-  const size_t size = segment.executable ? segment.bytes.size() : 0;
+  const size_t size = code.size();
   for (size_t at = 0; at < size; at += kStep) {
     uint8_t edge[1 + kStep];
-    const uint8_t* bytes = segment.bytes.data() + at;
+    const uint8_t* bytes = code.data() + at;
     if (at == 0 || at + kStep > size) {
       std::ranges::fill(edge, 0);
       edge[0] = at == 0 ? 0 : bytes[-1];
@@ -175,10 +176,11 @@ void CodeMap::scan_far_branches() {
   pinned_.resize(far_targets_.size());
   far_branches_.reserve(far_targets_.size() / 16);
   for (const elf::Segment& segment : segments_) {
+    if (!segment.executable) continue;
     const auto is_far_branch = [](Lanes before, Lanes opcode) {
       return (opcode & 0xfe) == 0xe8 || (before == 0x0f && (opcode & 0xf0) == 0x80);
     };
-    for_each_pair(segment, is_far_branch, [&](size_t opcode) {
+    for_each_pair(segment.bytes, is_far_branch, [&](size_t opcode) {
       if (opcode + 5 > segment.bytes.size()) return;
       const uint64_t from = segment.address + opcode - code_start_;
       const uint64_t target = from + 5 + load<int32_t>(&segment.bytes[opcode + 1]);
@@ -207,12 +209,18 @@ CodeMap::Arrivals CodeMap::arrivals_at(const Instruction& instruction) {
 
   const elf::Segment& segment = *segment_at(target);
   const size_t offset = target - segment.address;
-  const size_t last = std::min(offset + 126, segment.bytes.size() - 2);
-  for (size_t at = offset < 129 ? 0 : offset - 129; at <= last && segment.bytes.size() >= 2; ++at) {
-    if (at + 2 + static_cast<int8_t>(segment.bytes[at + 1]) == offset && is_short_branch(segment.bytes[at])) {
-      confirm(segment.address + at, target, arrivals);
-    }
-  }
+  // The operand of a short branch lies within 128 bytes, and holds the distance from its own end.
+  const size_t first = offset < 129 ? 0 : offset - 129;
+  const std::span near = segment.bytes.first(std::min(offset + 128, segment.bytes.size())).subspan(first);
+  Lanes distances =
+      static_cast<uint8_t>(offset - first - 1) - Lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const auto holds_distance = [&](Lanes /*opcode*/, Lanes operand) {
+    return operand == std::exchange(distances, distances - uint8_t{sizeof(Lanes)});
+  };
+  for_each_pair(near, holds_distance, [&](size_t operand) {
+    if (operand != 0 && operand < near.size() && is_short_branch(near[operand - 1]))
+      confirm(segment.address + first + operand - 1, target, arrivals);
+  });
 
   const auto wanted = static_cast<uint32_t>(target - code_start_);
   if (!far_targets_[wanted]) return arrivals;
@@ -234,8 +242,9 @@ std::vector<uint64_t> CodeMap::find_bytes(const std::vector<elf::Segment>& segme
   const auto second = static_cast<uint8_t>(bytes[1]);
   std::vector<uint64_t> found;
   for (const elf::Segment& segment : segments) {
+    if (!segment.executable) continue;
     for_each_pair(
-        segment, [&](Lanes before, Lanes byte) { return before == first && byte == second; },
+        segment.bytes, [&](Lanes before, Lanes byte) { return before == first && byte == second; },
         [&](size_t at) {
           if (bytes_in(segment.bytes).substr(at - 1).starts_with(bytes))
             found.push_back(segment.address + at - 1);

@@ -62,25 +62,26 @@ bool sets_stack_pointer(const ZydisDecodedInstruction& in) {
          (in.opcode == 0x89 && modrm.mod == 3 && modrm.rm == kStackPointer && in.raw.rex.B == 0);
 }
 
-// What is common to all instructions that differ only in their displacement and immediates.
+// What is common to all instructions that differ only in their displacement and immediates. It is one word,
+// because decoding is a chain of cache misses.
 struct Form {
-  Instruction instruction;
+  uint8_t size;
+  Flow flow;
+  uint8_t modrm_offset;
+  uint8_t rip_offset;
   uint8_t head_size;  // The bytes that come before those.
-  uint8_t target_offset = 0;
-  uint8_t target_size = 0;
-  bool target_is_relative = false;
+  uint8_t target_offset;
+  uint8_t target_size;
+  bool target_is_relative : 1;
+  bool takes_address : 1;
+  bool sets_stack_pointer : 1;
 
   [[nodiscard]] Instruction at(uint64_t address, const uint8_t* bytes) const {
-    Instruction out = instruction;
-    out.address = address;
-    out.bytes = bytes;
-    if (target_size != 0) {
-      int32_t value = 0;
-      if (target_size == 1) value = int32_t{static_cast<int8_t>(bytes[target_offset])};
-      if (target_size == sizeof value) std::memcpy(&value, bytes + target_offset, sizeof value);
-      out.target = (target_is_relative ? out.end() : 0) + value;
-    }
-    return out;
+    int32_t value = 0;
+    if (target_size == 1) value = int32_t{static_cast<int8_t>(bytes[target_offset])};
+    if (target_size == sizeof value) std::memcpy(&value, bytes + target_offset, sizeof value);
+    const uint64_t target = (target_is_relative ? address + size : 0) + value;
+    return {address, target, bytes, size, flow, modrm_offset, rip_offset, takes_address, sets_stack_pointer};
   }
 };
 
@@ -90,9 +91,12 @@ std::optional<Form> form_of(std::span<const uint8_t> bytes) {
     return std::nullopt;
   }
   const std::optional<Flow> branch = branch_flow(in);
-  Form form{{0, 0, nullptr, in.length, branch ? *branch : other_flow(in), in.raw.modrm.offset, 0,
-             in.mnemonic == ZYDIS_MNEMONIC_LEA, sets_stack_pointer(in)},
-            in.length};
+  Form form{.size = in.length,
+            .flow = branch ? *branch : other_flow(in),
+            .modrm_offset = in.raw.modrm.offset,
+            .head_size = in.length,
+            .takes_address = in.mnemonic == ZYDIS_MNEMONIC_LEA,
+            .sets_stack_pointer = sets_stack_pointer(in)};
   // 3DNow! has its opcode last.
   if (in.encoding != ZYDIS_INSTRUCTION_ENCODING_3DNOW) {
     if (in.raw.imm[0].size != 0) form.head_size = in.raw.imm[0].offset;
@@ -107,7 +111,7 @@ std::optional<Form> form_of(std::span<const uint8_t> bytes) {
   if (branch) {
     take_target(in.raw.imm[0], true);
   } else if (has_memory && in.raw.modrm.rm == 5) {
-    form.instruction.rip_offset = in.raw.disp.offset;
+    form.rip_offset = in.raw.disp.offset;
     take_target(in.raw.disp, true);
   } else if (has_memory && has_sib(in) && in.raw.sib.base == 5 && in.raw.sib.scale == 3) {
     take_target(in.raw.disp, false);  // table(,%reg,8)
@@ -125,7 +129,7 @@ class KnownForms {
       link = nodes_[link][byte];
       if (link <= 0) break;
     }
-    return link < 0 && forms_[~link].instruction.size <= bytes.size() ? &forms_[~link] : nullptr;
+    return link < 0 && forms_[~link].size <= bytes.size() ? &forms_[~link] : nullptr;
   }
 
   void add(const Form& form, std::span<const uint8_t> bytes) {
