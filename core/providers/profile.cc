@@ -30,12 +30,8 @@ class Profile : public Provider {
   }
 
   void start() override {
-    std::set<d::ProbeName> seen;
-    for (const Request& request : requests_) {
-      for (const d::ProbeName& probe : probes_for(request.description)) {
-        if (seen.insert(probe).second) timers_.emplace_back(interval_of(probe), enablings_of(probe));
-      }
-    }
+    for (const d::ProbeName& probe : distinct_probes(requests_, probes_for))
+      timers_.emplace_back(interval_of(probe), enablings_of(probe));
   }
 
   void record(const recording::Record& record, d::Firing& firing) override {

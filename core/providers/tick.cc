@@ -29,13 +29,8 @@ class Tick : public Provider {
   }
 
   void start() override {
-    std::set<d::ProbeName> seen;
-    for (const Request& request : requests_) {
-      for (const d::ProbeName& probe : tick_probes(request.description)) {
-        const uint64_t interval = interval_of(probe);
-        if (seen.insert(probe).second) timers_.push_back({interval, interval, enablings_of(probe)});
-      }
-    }
+    for (const d::ProbeName& probe : distinct_probes(requests_, tick_probes))
+      timers_.push_back({interval_of(probe), interval_of(probe), enablings_of(probe)});
   }
 
   uint64_t advance(uint64_t time) override {

@@ -1,6 +1,8 @@
 // The names of tick-N and profile-N, which are made up as they are asked for.
 #pragma once
 
+#include <algorithm>
+
 #include "providers/provider.h"
 
 namespace stratrace::providers {
@@ -19,6 +21,18 @@ inline std::vector<d::ProbeName> timer_probes(const d::Description& description,
   std::vector<d::ProbeName> usual;
   for (const int rate : usual_rates) usual.push_back({"profile", "", "", fmt::format("{}{}", prefix, rate)});
   return matching(description, usual);
+}
+
+// Each probe that `probes_for` finds for any of the requests, once, in the order asked for.
+template <typename Requests, typename Find>
+std::vector<d::ProbeName> distinct_probes(const Requests& requests, Find probes_for) {
+  std::vector<d::ProbeName> distinct;
+  for (const Request& request : requests) {
+    for (const d::ProbeName& probe : probes_for(request.description)) {
+      if (!std::ranges::contains(distinct, probe)) distinct.push_back(probe);
+    }
+  }
+  return distinct;
 }
 
 }  // namespace stratrace::providers

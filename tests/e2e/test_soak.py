@@ -24,14 +24,16 @@ trim = Fiddle::Function.new(Fiddle::Handle::DEFAULT['malloc_trim'], [Fiddle::TYP
 trap('PROF') { GC.start; trim.call(0); File.write("trimmed-#{Process.pid}", '') }
 module App; def self.call(request) = [200, {}, ['hello']]; end; run App"""
 
-# The application's file and text, the command, and the function that answers a request.
+# The application's file and text, the command, the function that answers a request, and whether the
+# workers trim their heaps on SIGPROF.
 SERVERS = {
     "starman": ("app.psgi", "sub greet { [200, [], ['hello']] } \\&greet",
-                f"starman --workers {WORKERS} --max-requests 1000000000 --listen 127.0.0.1:PORT app.psgi", "perl:*::greet"),
+                f"starman --workers {WORKERS} --max-requests 1000000000 --listen 127.0.0.1:PORT app.psgi", "perl:*::greet",
+                False),
     "gunicorn": ("app.py", "def greet(request, start): start('200 OK', [('Content-Length', '5')]); return [b'hello']",
-                 f"gunicorn --workers {WORKERS} --threads 3 --bind 127.0.0.1:PORT app:greet", "python:greet"),
+                 f"gunicorn --workers {WORKERS} --threads 3 --bind 127.0.0.1:PORT app:greet", "python:greet", False),
     "puma": ("config.ru", RACK_APPLICATION,
-             f"puma --quiet --workers {WORKERS} --threads 3:3 --bind tcp://127.0.0.1:PORT", "ruby:App.call"),
+             f"puma --quiet --workers {WORKERS} --threads 3:3 --bind tcp://127.0.0.1:PORT", "ruby:App.call", True),
 }
 
 
@@ -57,10 +59,10 @@ def own_kilobytes(pid):
     return int(status(pid)["RssAnon"].split()[0])
 
 
-def footprint(workspace, pids, load):
+def footprint(workspace, pids, load, trims):
     """Kilobytes of their own memory, and how many mappings they have, in a lull of the load."""
     load.send_signal(signal.SIGSTOP)
-    for worker in pids[1:] if (workspace.folder / "config.ru").exists() else []:
+    for worker in pids[1:] if trims else []:
         done = workspace.folder / f"trimmed-{worker}"
         done.unlink(missing_ok=True)
         os.kill(worker, signal.SIGPROF)
@@ -72,14 +74,14 @@ def footprint(workspace, pids, load):
 
 @pytest.mark.parametrize("name", SERVERS)
 def test_a_loaded_server_does_not_notice(anyone, name):
-    application, text, command, handler = SERVERS[name]
+    application, text, command, handler, trims = SERVERS[name]
     anyone.write(application, text)
     port = free_port()
     with open(anyone.folder / "log", "w") as log:
         server = anyone.start(*command.replace("PORT", str(port)).split(), stdout=log, stderr=log)
     try:
         wait_until(lambda: len(family(server.pid)) == 1 + WORKERS and answers(port))
-        cycle_under_load(anyone, server.pid, port, handler)
+        cycle_under_load(anyone, server.pid, port, handler, trims)
     finally:
         server.terminate()
         server.wait(60)
@@ -87,7 +89,7 @@ def test_a_loaded_server_does_not_notice(anyone, name):
             print((anyone.folder / "log").read_text())
 
 
-def cycle_under_load(workspace, master, port, handler):
+def cycle_under_load(workspace, master, port, handler, trims):
     pids = family(master)
     # Without keep-alive, every worker gets its share.
     load = workspace.start("wrk", "-t1", "-c8", f"-d{60 + 5 * CYCLES}s", "--timeout", "30s", "-H", "Connection: close",
@@ -104,7 +106,7 @@ def cycle_under_load(workspace, master, port, handler):
         wait_until(lambda: not any(map(traces_left, pids)))
         # The first cycles load the agent.
         if cycle >= CYCLES // 2 and (not footprints or cycle >= CYCLES - 2):
-            footprints.append(footprint(workspace, pids, load))
+            footprints.append(footprint(workspace, pids, load, trims))
         if cycle % 24 == 0 or not handled:
             shown = workspace.tool("show", "--under", handler.split(":", 1)[1], "--depth", "1", "trace")
             handled += shown.stdout.count("->")
