@@ -148,8 +148,8 @@ class Bench:
         for (how, as_user), (name, command) in itertools.product(users.items(), programs):
             traced, untraced = medians([as_user(self.record()(command)), as_user(command)], 3 * self.repeats)
             added = (traced - untraced) * 1000
-            yield Row(f"start-up and shutdown, {name}{how}", f"{added:.0f} ms", f"uftrace {(peer - plain) * 1000:.0f} ms",
-                      added, 50, "ms")
+            yield Row(f"start-up and shutdown, {name}{how}", f"{added:.0f} ms more than {untraced * 1000:.0f} ms",
+                      f"uftrace {(peer - plain) * 1000:.0f} ms", added, 50, "ms")
 
     def reading(self) -> Iterator[Row]:
         events = 10 * MILLION

@@ -133,7 +133,7 @@ int on_syscall_return(__u64* context) {
   state->in_syscall = 0;
   const long result = (long)context[1];
   struct bare_event event = {.words = {result}};
-  stamp(state, &event.head, KERNEL_SYSCALL_RETURN);
+  stamp_at(state, &event.head, KERNEL_SYSCALL_RETURN, SAME_POSITION);
   if (!send_syscall(state, &event, 1, (void*)context[0], state->reread, result >= 0, 1)) ++state->lost;
   return 0;
 }
