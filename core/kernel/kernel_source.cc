@@ -107,14 +107,17 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
   if (wanted.waits) watch_major_faults(on_major_fault);
   if (wanted.running_threads) namespace_level_ = run(all.own_namespace_level, 0).value_or(0);
 
-  // The kernel offers the data twice over, so that no event wraps. It maps each page at once, which takes
-  // time.
-  const int events = bpf_map__fd(programs_->maps.events);
-  consumer_ = SharedMapping(events, 0, wire::kPageSize, PROT_READ | PROT_WRITE);
-  producer_ = SharedMapping(events, wire::kPageSize,
-                            wire::kPageSize + KERNEL_BUFFER_SIZE + KERNEL_LONGEST_EVENT, PROT_READ);
-  data_ = producer_.as<char>() + wire::kPageSize;
+  consumer_ = SharedMapping(bpf_map__fd(programs_->maps.events), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
+  map_events(kFirstPart);
   pressure_ = SharedMapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
+}
+
+// The kernel offers the data twice over, so that no event wraps.
+void KernelSource::map_events(size_t size) {
+  producer_ = SharedMapping(bpf_map__fd(programs_->maps.events), wire::kPageSize,
+                            wire::kPageSize + size + KERNEL_LONGEST_EVENT, PROT_READ);
+  data_ = producer_.as<char>() + wire::kPageSize;
+  mapped_size_ = size;
 }
 
 // A counter on each processor, for which the program picks out the traced tasks. One that followed the tasks

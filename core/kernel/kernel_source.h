@@ -79,6 +79,7 @@ class KernelSource {
   void drain(uint64_t end, Handler handler) {
     constexpr uint32_t kBusy = 1U << 31;
     constexpr size_t kHeaderSize = 8;
+    if (end > mapped_size_ && mapped_size_ != KERNEL_BUFFER_SIZE) map_events(KERNEL_BUFFER_SIZE);
     auto& consumed = *consumer_.as<std::atomic<uint64_t>>();
     uint64_t position = consumed.load(std::memory_order_relaxed);
     while (position < end) {
@@ -98,6 +99,10 @@ class KernelSource {
     void operator()(tracepoints_bpf* programs) const;
   };
 
+  // The kernel maps every page at once, and a short run would spend longer on that than on its events.
+  static constexpr size_t kFirstPart = 1 << 20;
+
+  void map_events(size_t size);
   void watch_major_faults(const bpf_program* program);
   [[nodiscard]] traced_task state_of(int pidfd) const;
 
@@ -113,6 +118,7 @@ class KernelSource {
   SharedMapping producer_;
   SharedMapping pressure_;
   const char* data_ = nullptr;
+  size_t mapped_size_ = 0;
 };
 
 }  // namespace stratrace::kernel
