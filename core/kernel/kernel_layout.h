@@ -1,7 +1,7 @@
 // Fits the kernel programs to the running kernel, from its BTF.
 //
 // libbpf's CO-RE would do this, but it goes through all of the kernel's types once for each structure and
-// each tracepoint, which would double the start-up.
+// each tracepoint, which adds over 10 ms to the start-up.
 #pragma once
 
 #include "abi/kernel_fields.h"

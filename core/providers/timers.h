@@ -24,8 +24,8 @@ inline std::vector<d::ProbeName> timer_probes(const d::Description& description,
 }
 
 // Each probe that `probes_for` finds for any of the requests, once, in the order asked for.
-template <typename Requests, typename Find>
-std::vector<d::ProbeName> distinct_probes(const Requests& requests, Find probes_for) {
+template <typename Find>
+std::vector<d::ProbeName> distinct_probes(const std::vector<Request>& requests, Find probes_for) {
   std::vector<d::ProbeName> distinct;
   for (const Request& request : requests) {
     for (const d::ProbeName& probe : probes_for(request.description)) {
