@@ -26,14 +26,14 @@ set_target_properties(agent_library PROPERTIES OUTPUT_NAME agent PREFIX "" LINKE
 # once and so halves the time to install. Its files' private names must therefore differ.
 set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
-component(support SOURCES child.cc file.cc notes.cc text.cc USES lib_fmt)
+component(support SOURCES child.cc file.cc notes.cc text.cc thread.cc USES lib_fmt)
 component(elf SOURCES elf_file.cc frame_rules.cc stack_walker.cc USES abi support lib_dw lib_elf)
 component(patcher FOLDER x86_64/patcher SOURCES code_map.cc idioms.cc instruction.cc layout.cc operands.cc
-          patch_set.cc unwinding_rules.cc USES elf lib_zydis)
+          patch_set.cc relocatable.cc unwinding_rules.cc USES elf lib_zydis)
 component(probes SOURCES interpreters.cc module_planner.cc planners.cc prototypes.cc selection.cc services.cc
-          usdt_plan.cc usdt_selection.cc usdt_sites.cc USES patcher)
+          stored_plan.cc usdt_plan.cc usdt_selection.cc usdt_sites.cc USES patcher)
 component(syscalls SOURCES constants.cc decode.cc memory.cc table.cc USES abi support)
-component(kernel SOURCES btf_file.cc function_graph.cc kernel_layout.cc kernel_source.cc tracefs_claim.cc
+component(kernel SOURCES btf_file.cc function_graph.cc kernel_layout.cc kernel_source.cc programs.cc tracefs_claim.cc
           USES abi support lib_bpf lib_tracefs lib_traceevent)
 component(recording SOURCES block.cc packing.cc recording_file.cc USES support wire lib_zstd)
 component(collect SOURCES agent_records.cc clock.cc collector.cc kernel_calls.cc kernel_events.cc no_strings.cc
@@ -100,3 +100,14 @@ add_custom_command(
   WORKING_DIRECTORY ${generated})
 target_sources(probes PRIVATE ${generated}/prototypes.inc)
 target_include_directories(probes SYSTEM PRIVATE ${generated})
+
+find_file(LIBC libc.so.6 PATHS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH REQUIRED)
+add_executable(plan-libc probes/plan_libc.cc)
+target_link_libraries(plan-libc PRIVATE probes)
+set_target_properties(plan-libc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${generated}/built_in_plan.cc
+  COMMAND plan-libc ${LIBC} ${generated}/built_in_plan.cc
+  DEPENDS plan-libc ${LIBC})
+target_sources(stratrace PRIVATE ${generated}/built_in_plan.cc)
+set_source_files_properties(${generated}/built_in_plan.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

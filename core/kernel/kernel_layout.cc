@@ -44,13 +44,15 @@ void allow_typed_sections() {
                  &handler);
 }
 
-kernel_offsets fit_to_kernel(bpf_object* programs) {
+kernel_offsets fit_to_kernel(std::initializer_list<bpf_object*> parts) {
   std::map<bpf_program*, std::string> tracepoints;
   std::map<std::string_view, uint32_t> ids;
-  for (bpf_program* program = nullptr; (program = bpf_object__next_program(programs, program)) != nullptr;) {
-    const std::string_view section = bpf_program__section_name(program);
-    if (section.starts_with(kSection))
-      ids[tracepoints[program] = fmt::format("btf_trace_{}", section.substr(kSection.size()))];
+  for (bpf_object* part : parts) {
+    for (bpf_program* program = nullptr; (program = bpf_object__next_program(part, program)) != nullptr;) {
+      const std::string_view section = bpf_program__section_name(program);
+      if (section.starts_with(kSection))
+        ids[tracepoints[program] = fmt::format("btf_trace_{}", section.substr(kSection.size()))];
+    }
   }
   for (const std::string_view field : kFields) ids[field.substr(0, field.find('.'))];
   const BtfFile types;

@@ -4,6 +4,8 @@
 // each tracepoint, which adds over 10 ms to the start-up.
 #pragma once
 
+#include <initializer_list>
+
 #include "abi/kernel_fields.h"
 
 struct bpf_object;
@@ -15,6 +17,6 @@ void allow_typed_sections();
 
 // Aims each such program at its tracepoint, and returns where the fields lie. Throws Error if the kernel has
 // no BTF, or lacks one of those.
-kernel_offsets fit_to_kernel(bpf_object* programs);
+kernel_offsets fit_to_kernel(std::initializer_list<bpf_object*> parts);
 
 }  // namespace stratrace::kernel

@@ -7,25 +7,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <optional>
 
-#include "kernel/kernel_layout.h"
 #include "support/error.h"
 #include "tracepoints.skel.h"
 #include "wire/arena.h"
 
 namespace stratrace::kernel {
 namespace {
-
-[[noreturn]] void refused(int error) {
-  if (error == EPERM) {
-    throw Error("BPF is not permitted; run as root, or with CAP_BPF and CAP_PERFMON");
-  }
-  throw Error(
-      fmt::format("the kernel refused the BPF programs ({}); they need Linux 5.15 or later, built with BTF",
-                  std::strerror(error)));
-}
 
 // Runs a program that is attached to nothing, and returns what it does.
 std::optional<uint32_t> run(const bpf_program* program, uint64_t argument) {
@@ -52,61 +41,10 @@ std::shared_ptr<void> set_uprobe(const bpf_program* program, int pid, const File
 
 }  // namespace
 
-void KernelSource::Destroyer::operator()(tracepoints_bpf* programs) const {
-  tracepoints_bpf::destroy(programs);
-}
-
 KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, const Wanted& wanted)
-    : wanted_(wanted) {
-  if (std::getenv("STRATRACE_DEBUG_BPF") == nullptr) libbpf_set_print(nullptr);
-  // Reading the kernel's types takes time, which an ordinary user is spared. Any queue needs CAP_BPF.
-  if (!File(bpf_map_create(BPF_MAP_TYPE_QUEUE, nullptr, 0, 1, 1, nullptr))) refused(errno);
-  allow_typed_sections();
-  programs_.reset(tracepoints_bpf::open());
-  if (!programs_) refused(errno);
-  programs_->rodata->offsets = fit_to_kernel(programs_->obj);
-  programs_->rodata->cookie = cookie;
-  programs_->rodata->pressure_level = wanted.often_drained ? 16 << 10 : KERNEL_BUFFER_SIZE / 2;
-  programs_->rodata->any_stacks =
-      std::any_of(rules.begin(), rules.end(), [](const syscall_rule& rule) { return rule.copy_stack; });
-  const auto& all = programs_->progs;
-  const bool full =
-      programs_->rodata->any_stacks != 0 || wanted.mark_stacks || wanted.running_threads || wanted.processors;
-  const auto load_either = [&](bpf_program* lean_one, bpf_program* full_one, bool needed) {
-    bpf_program__set_autoload(lean_one, needed && !full);
-    bpf_program__set_autoload(full_one, needed && full);
-    return full ? full_one : lean_one;
-  };
-  load_either(all.on_announce, all.on_announce_full, true);
-  load_either(all.on_syscall_entry, all.on_syscall_entry_full, wanted.syscalls);
-  bpf_program__set_autoload(all.on_syscall_return, wanted.syscalls);
-  bpf_map__set_autocreate(programs_->maps.syscall_workplaces, wanted.syscalls);
-  const bpf_program* on_major_fault = load_either(all.on_major_fault, all.on_major_fault_full, wanted.waits);
-  load_either(all.on_signal, all.on_signal_full, wanted.waits);
-  bpf_program__set_autoload(all.on_signal_sent, wanted.waits);
-  load_either(all.on_switch, all.on_switch_full, wanted.waits || wanted.processors);
-  programs_->rodata->reports_waits = wanted.waits ? 1 : 0;
-  programs_->rodata->reports_processors = wanted.processors ? 1 : 0;
-  bpf_program__set_autoload(all.on_sample, !wanted.sample_intervals.empty());
-  bpf_program__set_autoload(all.name_address, wanted.waits || !wanted.sample_intervals.empty());
-  programs_->rodata->sample_stacks = wanted.sample_stacks ? 1 : 0;
-  programs_->rodata->usdt_stacks = wanted.usdt_stacks ? 1 : 0;
-  programs_->rodata->mark_stacks = wanted.mark_stacks ? 1 : 0;
-  bpf_program__set_autoload(all.on_uprobe, wanted.uprobes);
-  bpf_program__set_autoload(all.on_usdt, wanted.usdt);
-  for (bpf_map* map : {programs_->maps.usdt_sites, programs_->maps.usdt_hits})
-    bpf_map__set_autocreate(map, wanted.usdt);
-  bpf_program__set_autoload(all.own_namespace_level, wanted.running_threads);
-  for (bpf_program* program : {all.name_address, all.own_namespace_level})
-    bpf_program__set_autoattach(program, false);
-  programs_->rodata->running_threads = wanted.running_threads ? 1 : 0;
-  std::copy(rules.begin(), rules.end(), programs_->rodata->rules);
-  if (tracepoints_bpf::load(programs_.get()) != 0 || tracepoints_bpf::attach(programs_.get()) != 0)
-    refused(errno);
-
-  if (wanted.waits) watch_major_faults(on_major_fault);
-  if (wanted.running_threads) namespace_level_ = run(all.own_namespace_level, 0).value_or(0);
-
+    : wanted_(wanted), programs_(cookie, rules, wanted) {
+  if (wanted.waits) watch_major_faults(programs_.on_major_fault());
+  if (wanted.running_threads) namespace_level_ = run(programs_->progs.own_namespace_level, 0).value_or(0);
   consumer_ = SharedMapping(bpf_map__fd(programs_->maps.events), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
   map_events(kFirstPart);
   pressure_ = SharedMapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
@@ -138,8 +76,6 @@ void KernelSource::watch_major_faults(const bpf_program* program) {
     fault_counters_.push_back(std::shared_ptr<bpf_link>(link, bpf_link__destroy));
   }
 }
-
-KernelSource::~KernelSource() = default;
 
 void KernelSource::follow(int pidfd) {
   traced_task first{};
@@ -176,7 +112,7 @@ void KernelSource::sample(int tid) {
 void KernelSource::detach() {
   const std::scoped_lock lock(samplers_mutex_);
   samplers_.clear();
-  tracepoints_bpf::detach(programs_.get());
+  programs_.detach();
   fault_counters_.clear();
 }
 

@@ -1,45 +1,26 @@
-// Loads the kernel programs and reads their events.
+// Tells the kernel programs whom to trace, and reads their events.
 #pragma once
 
 #include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <span>
 #include <vector>
 
+#include "kernel/programs.h"
 #include "support/file.h"
-#include "wire/capture.h"
 #include "wire/kernel_event.h"
 #include "wire/usdt.h"
-
-struct bpf_program;
-struct tracepoints_bpf;
 
 namespace stratrace::kernel {
 
 class KernelSource {
  public:
-  struct Wanted {
-    bool syscalls;
-    bool waits;
-    bool uprobes;
-    bool usdt;
-    bool often_drained;    // Make agents wait early, for the sake of another buffer that fills faster.
-    bool running_threads;  // The processes are running already, and may have threads.
-    bool processors;       // Report each thread's CPU and CPU time as it is switched.
-    std::set<uint64_t> sample_intervals;
-    bool sample_stacks;
-    bool mark_stacks;
-    bool usdt_stacks;
-  };
-
   // Throws Error, with the cause and the cure, if the kernel refuses.
   KernelSource(uint64_t cookie, std::span<const syscall_rule> rules, const Wanted& wanted);
   KernelSource(const KernelSource&) = delete;
   KernelSource& operator=(const KernelSource&) = delete;
-  ~KernelSource();
 
   // Traces this process, as FIRST_TASK, from its next exec, and its descendants.
   void follow(int pidfd);
@@ -95,10 +76,6 @@ class KernelSource {
   }
 
  private:
-  struct Destroyer {
-    void operator()(tracepoints_bpf* programs) const;
-  };
-
   // The kernel maps every page at once, and a short run would spend longer on that than on its events.
   static constexpr size_t kFirstPart = 1 << 20;
 
@@ -109,7 +86,7 @@ class KernelSource {
   Wanted wanted_;
   uint32_t namespace_level_ = 0;
   uint32_t next_task_ = ~uint32_t{0};  // The kernel programs count upwards.
-  std::unique_ptr<tracepoints_bpf, Destroyer> programs_;
+  Programs programs_;
   std::vector<std::shared_ptr<void>> fault_counters_;
   std::map<std::string, uint32_t> usdt_cookies_;  // By the bytes of a usdt_site.
   std::mutex samplers_mutex_;                     // Processes are attached to on a thread of their own.

@@ -8,6 +8,7 @@
 #include "patcher/idioms.h"
 #include "probes/prototypes.h"
 #include "probes/services.h"
+#include "probes/stored_plan.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "wire/record.h"
@@ -143,8 +144,15 @@ ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) const {
 
 const Plan& ModulePlanner::plan(const Particulars& particulars) {
   const auto [entry, added] = plans_.try_emplace(key_of(particulars));
-  if (added) entry->second = make_plan(particulars, std::get<bool>(entry->first));
-  return entry->second;
+  if (!added) return entry->second;
+  std::optional<Plan> stored = stored_plan(entry->first);
+  return entry->second = stored ? std::move(*stored) : make_plan(particulars, std::get<bool>(entry->first));
+}
+
+std::optional<Plan> ModulePlanner::stored_plan(const Key& key) const {
+  const bool usual = is_libc(names_) && goals_.selection.is_default() && !goals_.live && usdt_.empty() &&
+                     key == Key({}, {}, {}, true);
+  return usual ? restore_plan(goals_.stored_plan, *file_, goals_.functions) : std::nullopt;
 }
 
 bool ModulePlanner::is_quick(const Particulars& particulars) const {
@@ -195,15 +203,15 @@ Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
       if ((*first)->wanted) add_probe({first, last}, unpatchable, actions);
       first = last;
     }
-    auto set = std::make_unique<patcher::PatchSet>(map, std::move(actions), untouchable, goals_.live);
+    auto set = std::make_shared<patcher::PatchSet>(map, std::move(actions), untouchable, goals_.live);
     const size_t known = unpatchable.size();
     for (const auto& [address, list] : set->refused()) {
       if (list.size() == 1 && list[0].type == Action::Type::ret) unpatchable.insert(address);
     }
     if (unpatchable.size() != known) continue;
-    Plan made{nullptr, leftovers_of(set->refused(), candidates)};
+    Plan made{.set = set, .leftovers = leftovers_of(set->refused(), candidates)};
     finish_usdt_probes(services, set->refused(), made);
-    if (!set->empty()) made.patches = std::move(set);
+    if (!set->empty()) made.patches = {set, &set->relocatable()};
     return made;
   }
 }
@@ -241,13 +249,11 @@ void ModulePlanner::add_probe(std::span<const Candidate* const> names, const std
     return std::any_of(names.begin(), names.end(),
                        [&](const Candidate* other) { return test(other->symbol.name); });
   };
-  // An old _start has no unwinding rules to give it away. What libc exports is there to be called, and to
-  // look all of that up would slow the start.
+  // An old _start has no unwinding rules to give it away.
   const auto is_start = [](std::string_view symbol) { return symbol == "_start"; };
-  const elf::StackState state = best.in_libc && best.symbol.exported ? elf::StackState::just_called
-                                : any_name(is_fragment)              ? elf::StackState::mid_frame
-                                : any_name(is_start)                 ? elf::StackState::outermost
-                                                                     : file_->stack_state(best.address);
+  const elf::StackState state = any_name(is_fragment) ? elf::StackState::mid_frame
+                                : any_name(is_start)  ? elf::StackState::outermost
+                                                      : file_->stack_state(best.address);
   const bool in_place = state == elf::StackState::outermost || any_name(needs_real_caller);
   // Should such a function leave by a jump, the stitcher finds its frame gone at the next call.
   std::vector<uint64_t> returns;

@@ -18,7 +18,8 @@ struct Goals {
   Adapters* adapters;                 // Null if the script layer is off.
   std::atomic<bool> inline_syscalls;  // Set once the kernel has refused, while plans are being guessed.
   Notes& notes;
-  bool live = false;  // The patches go in and come out while the code is in use.
+  bool live = false;             // The patches go in and come out while the code is in use.
+  std::string_view stored_plan;  // See stored_plan.h.
 };
 
 // One name for the code at an address.
@@ -42,7 +43,8 @@ struct Leftover {
 };
 
 struct Plan {
-  std::unique_ptr<patcher::PatchSet> patches;  // Null if there is nothing to patch.
+  std::shared_ptr<const patcher::Relocatable> patches;  // Null if there is nothing to patch.
+  std::shared_ptr<const patcher::PatchSet> set;         // What they came from, unless they were stored.
   std::vector<Leftover> leftovers;
   std::set<uint64_t> semaphores;  // Of the USDT probes that are patched.
 };
@@ -82,6 +84,7 @@ class ModulePlanner {
   [[nodiscard]] bool patches_syscalls() const;
   using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>, bool>;
   [[nodiscard]] Key key_of(const Particulars& particulars) const;
+  [[nodiscard]] std::optional<Plan> stored_plan(const Key& key) const;
   Plan make_plan(Particulars particulars, bool syscalls);
   void add_probe(std::span<const Candidate* const> names, const std::set<uint64_t>& unpatchable,
                  patcher::Actions& actions);

@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
-#include <pthread.h>
-#include <sched.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -11,6 +9,7 @@
 #include "abi/machine.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "support/thread.h"
 
 namespace stratrace::probes {
 namespace {
@@ -24,14 +23,6 @@ ModuleNames names_of(std::string_view name, std::string_view path, std::string_v
   ModuleNames names{std::string(base_name(name.empty() ? path : name)), std::string(base_name(path))};
   if (name.empty()) names.emplace_back(program);
   return names;
-}
-
-// A new thread may share its maker's processor for milliseconds before the scheduler moves it to an idle one.
-void keep_off_this_processor(std::jthread& thread) {
-  cpu_set_t others;
-  if (sched_getaffinity(0, sizeof others, &others) != 0) return;
-  CPU_CLR(sched_getcpu(), &others);
-  pthread_setaffinity_np(thread.native_handle(), sizeof others, &others);
 }
 
 }  // namespace
@@ -106,15 +97,10 @@ void Planners::start_guessing(const std::string& program, const std::string& its
   });
   program_guessed_ = std::async(std::launch::deferred, &Planners::guess_program, this, program, its_name,
                                 libc.parent_path());
-  // Given a thread that has ended, glibc would move the caller instead.
-  std::promise<void> moved;
-  guesser_ = std::jthread([runtime = runtime_guessed_, rest = program_guessed_, moved = moved.get_future()] {
+  guesser_ = start_beside([runtime = runtime_guessed_, rest = program_guessed_] {
     runtime.wait();
     rest.wait();
-    moved.wait();
   });
-  keep_off_this_processor(guesser_);
-  moved.set_value();
 }
 
 void Planners::finish_guessing_program() const {

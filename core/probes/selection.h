@@ -86,6 +86,9 @@ class Selection {
   UsdtSelection& usdt() { return usdt_; }
   [[nodiscard]] bool enabled() const { return enabled_; }
   [[nodiscard]] bool has_globs() const { return !globs_.empty(); }
+  [[nodiscard]] bool is_default() const {
+    return enabled_ && !has_globs() && !is_for_script_ && !nothing_more_;
+  }
 
   [[nodiscard]] bool is_for_script() const { return is_for_script_; }
   [[nodiscard]] bool wants_nothing_more() const { return nothing_more_; }

@@ -207,15 +207,16 @@ Response Conversation::order_reserve() {
   plan_ = &planner_->plan(particulars_);
   if (!plan_->patches) return done();
   const elf::Extent extent = planner_->file().extent();
-  return order(Order::reserve, {plan_->patches->trampolines_size(), placement_.load_bias + extent.start,
-                                placement_.load_bias + extent.end, plan_->patches->fingerprint(placement_)});
+  return order(Order::reserve,
+               {plan_->patches->unplaced.trampolines.size(), placement_.load_bias + extent.start,
+                placement_.load_bias + extent.end, plan_->patches->fingerprint(placement_)});
 }
 
 Response Conversation::order_install(uint64_t trampolines) {
   if (trampolines == 0) return give_up("there is no free address space near it");
   placement_.trampolines = trampolines;
   placement_.with_landmarks = control_.settings.copy_stacks;
-  patcher::Assembly assembly = plan_->patches->assemble(placement_);
+  patcher::Assembly assembly = plan_->patches->place(placement_);
   for (std::span<const wire::Landmark> rest = assembly.landmarks; !rest.empty();) {
     const auto part = rest.first(std::min(rest.size(), (wire::kMaxBytes - 1) / sizeof(wire::Landmark)));
     rest = rest.subspan(part.size());
@@ -228,7 +229,7 @@ Response Conversation::order_install(uint64_t trampolines) {
   response.owned.write(bytes_in(std::span<const wire::Patch>(assembly.patches)));
   response.owned.write(assembly.trampolines);
   response.descriptors = {response.owned.descriptor()};
-  staged_ = {staged_.module, plan_->patches.get(), trampolines, std::move(assembly.patches)};
+  staged_ = {staged_.module, plan_->set.get(), trampolines, std::move(assembly.patches)};
   return response;
 }
 

@@ -12,7 +12,7 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
   const bool insisted = options.syscall_layer && options.syscall_source == SyscallSource::kernel;
   const probes::StacksWanted& stacks = options.captures.stacks;
   const bool samples = !stacks.sample_intervals.empty();
-  const kernel::KernelSource::Wanted wanted{
+  const kernel::Wanted wanted{
       .syscalls = options.syscall_layer && options.syscall_source != SyscallSource::in_process,
       .waits = options.kernel_layer,
       .uprobes = !options.native_globs.empty(),
@@ -60,8 +60,7 @@ KernelSetup::KernelSetup(const Options& options, Control& control, const Launche
   }
 }
 
-void KernelSetup::load_programs(const kernel::KernelSource::Wanted& wanted, Control& control,
-                                const Launcher* launcher) {
+void KernelSetup::load_programs(const kernel::Wanted& wanted, Control& control, const Launcher* launcher) {
   wire::Settings& settings = control.settings;
   // The name is random too, and no secret.
   const uint64_t cookie = std::hash<std::string_view>()(settings.rendezvous.name) | 1;

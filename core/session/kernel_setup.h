@@ -25,7 +25,7 @@ class KernelSetup {
   void stop();
 
  private:
-  void load_programs(const kernel::KernelSource::Wanted& wanted, Control& control, const Launcher* launcher);
+  void load_programs(const kernel::Wanted& wanted, Control& control, const Launcher* launcher);
   void start_graph(uint32_t depth, const Launcher& launcher);
 
   std::optional<kernel::KernelSource> programs_;

@@ -11,6 +11,7 @@
 #include <future>
 
 #include "collect/collector.h"
+#include "probes/stored_plan.h"
 #include "session/attacher.h"
 #include "session/collection.h"
 #include "session/control_socket.h"
@@ -69,7 +70,7 @@ class Run {
       : options_(options),
         output_(output),
         control_{.goals = {selection, functions_, options.script_layer ? &adapters_ : nullptr, false, notes_,
-                           !command},
+                           !command, probes::built_in_plan()},
                  .agent = File::open_for_reading(agent_path())},
         listener_(listen_for_agents(control_.settings.rendezvous)),
         launcher_(command ? std::make_unique<Launcher>(*command, control_.settings.rendezvous) : nullptr),

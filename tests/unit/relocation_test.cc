@@ -130,7 +130,8 @@ TEST_CASE("moved code computes the same, and each hook fires once each time") {
 
     patcher::CodeMap code({{0, program.bytes(), true}}, {program.extent});
     const patcher::PatchSet set(code, program.actions, {}, live);
-    const patcher::Assembly assembly = set.assemble({base, base + kTrampolines, {.hook = base + kGate}});
+    const patcher::Assembly assembly =
+        set.relocatable().place({base, base + kTrampolines, {.hook = base + kGate}});
     std::ranges::copy(assembly.trampolines, memory.as<char>() + kTrampolines);
     for (const wire::Patch& patch : assembly.patches) {
       REQUIRE((!live || (patch.size == 5 && patch.address % 4096 <= 4096 - 5)));

@@ -23,21 +23,13 @@ int turn_of(const Action& action) {
              : 2;
 }
 
-template <typename T>
-void add_at(void* place, T amount) {
-  T value = 0;
-  std::memcpy(&value, place, sizeof value);
-  value += amount;
-  std::memcpy(place, &value, sizeof value);
-}
-
 }  // namespace
 
 // Writes a PatchSet's trampolines, which open with a header and close with a pool of 64-bit constants and
 // their unwinding rules. The code must agree with the frames in gates/gates.h.
 class Assembler {
  public:
-  explicit Assembler(PatchSet& set) : set_(set), code_(set.unplaced_.trampolines) {}
+  explicit Assembler(PatchSet& set) : set_(set), out_(set.relocatable_), code_(out_.unplaced.trampolines) {}
 
   void run() {
     code_.append(sizeof(wire::TrampolinesHeader), '\0');
@@ -57,8 +49,8 @@ class Assembler {
       relocations->push_back(offset());
       append(value);
     }
-    append_unwinding_rules(set_.unplaced_.landmarks, code_, set_.addresses_in_module_);
-    std::ranges::sort(set_.unplaced_.patches, {}, &wire::Patch::address);
+    append_unwinding_rules(out_.unplaced.landmarks, code_, out_.addresses_in_module);
+    std::ranges::sort(out_.unplaced.patches, {}, &wire::Patch::address);
   }
 
  private:
@@ -82,7 +74,7 @@ class Assembler {
 
   void landmark(uint64_t original, uint64_t pushed = 0) {
     standing_for_ = original;
-    set_.unplaced_.landmarks.push_back({offset(), original, pushed});
+    out_.unplaced.landmarks.push_back({offset(), original, pushed});
   }
   void pushed(uint64_t bytes) { landmark(standing_for_, bytes); }
 
@@ -115,7 +107,7 @@ class Assembler {
 
   void emit_call(uint32_t header) {
     constexpr size_t kSize = 6 + 5 + 6;
-    push_constant(offset() + kSize, set_.addresses_in_trampolines_);  // The body, which follows.
+    push_constant(offset() + kSize, out_.addresses_in_trampolines);  // The body, which follows.
     pushed(8);
     push_immediate(header);
     pushed(16);
@@ -138,7 +130,7 @@ class Assembler {
   void emit_diversion(size_t wrapper) {
     bytes({0x48, 0x8d, 0x35, 6, 0, 0, 0});  // lea body(%rip), %rsi
     bytes({0xff, 0x25});
-    refer_to_constant(wrapper, set_.wrapper_numbers_);
+    refer_to_constant(wrapper, out_.wrapper_numbers);
   }
 
   // The agent answers in rcx, which a system call destroys anyway.
@@ -162,7 +154,7 @@ class Assembler {
     bytes({0x48, 0x8d, 0x64, 0x24, 0x80});  // lea -128(%rsp), %rsp: the red zone may be in use
     pushed(128);
     push_constant(in.address + 1,
-                  set_.addresses_in_module_);  // Unwinders look one byte before a return address.
+                  out_.addresses_in_module);  // Unwinders look one byte before a return address.
     pushed(136);
     push_immediate(request);
     pushed(144);
@@ -174,7 +166,7 @@ class Assembler {
   void emit_moved(const Instruction& in) {
     // A call keeps its return address, for the sake of unwinders and of callees that read it.
     if (in.is_call()) {
-      push_constant(in.end(), set_.addresses_in_module_);
+      push_constant(in.end(), out_.addresses_in_module);
       pushed(8);
     }
     const uint8_t short_opcode = in.size >= 2 ? in.bytes[in.size - 2] : 0;
@@ -204,7 +196,7 @@ class Assembler {
   }
 
   void patch(uint64_t address, uint8_t opcode, uint8_t size, uint64_t target) {
-    wire::Patch& made = set_.unplaced_.patches.emplace_back(wire::Patch{address, size, {}, {opcode}});
+    wire::Patch& made = out_.unplaced.patches.emplace_back(wire::Patch{address, size, {}, {opcode}});
     std::memcpy(made.original, set_.code_.bytes_from(address).data(), size);
     const uint64_t displacement = target - address - size;
     std::memcpy(made.replacement + 1, &displacement, size - 1);
@@ -234,7 +226,7 @@ class Assembler {
   }
   void point_at_module(size_t operand, size_t end, uint64_t target) {
     point_at(operand, end, target);
-    set_.displacements_to_module_.push_back(operand);
+    out_.displacements_to_module.push_back(operand);
   }
 
   void bytes(std::initializer_list<uint8_t> values) { code_.append(values.begin(), values.end()); }
@@ -246,6 +238,7 @@ class Assembler {
   [[nodiscard]] uint32_t offset() const { return code_.size(); }
 
   PatchSet& set_;
+  Relocatable& out_;
   std::string& code_;
   std::vector<Constant> constants_;
   std::vector<std::pair<uint32_t, const Instruction*>> moved_branches_;
@@ -277,37 +270,7 @@ PatchSet::PatchSet(CodeMap& code, Actions actions, std::set<uint64_t> untouchabl
     }
   }
   Assembler(*this).run();
-  if (live) hash_ = std::hash<std::string>()(unplaced_.trampolines);
-}
-
-Assembly PatchSet::assemble(const Placement& placement) const {
-  Assembly placed{unplaced_.patches, unplaced_.trampolines, {}};
-  char* code = placed.trampolines.data();
-  const auto distance = static_cast<uint32_t>(placement.load_bias - placement.trampolines);
-  std::memcpy(code, &placement.gates, sizeof placement.gates);
-  for (const uint32_t at : displacements_to_module_) add_at(code + at, distance);
-  for (const uint32_t at : addresses_in_module_) add_at(code + at, placement.load_bias);
-  for (const uint32_t at : addresses_in_trampolines_) add_at(code + at, placement.trampolines);
-  for (const uint32_t at : wrapper_numbers_) {
-    uint64_t number = 0;
-    std::memcpy(&number, code + at, sizeof number);
-    add_at(code + at, placement.wrappers.at(number) - number);
-  }
-  for (wire::Patch& patch : placed.patches) {
-    patch.address += placement.load_bias;
-    if (patch.size == kJumpSize) add_at(patch.replacement + 1, -distance);
-  }
-  if (placement.with_landmarks) {
-    for (const auto& [address, original, pushed] : unplaced_.landmarks)
-      placed.landmarks.push_back({placement.trampolines + address, placement.load_bias + original, pushed});
-  }
-  return placed;
-}
-
-uint64_t PatchSet::fingerprint(const Placement& placement) const {
-  std::string all(bytes_in(std::span<const uint64_t>(placement.wrappers)));
-  all.append(bytes_of(hash_)).append(bytes_of(placement.load_bias)).append(bytes_of(placement.gates));
-  return std::hash<std::string>()(all);
+  if (live) relocatable_.hash = std::hash<std::string>()(relocatable_.unplaced.trampolines);
 }
 
 std::optional<PatchSet::Resumption> PatchSet::resumption(uint64_t address, bool restarting) const {

@@ -1,11 +1,10 @@
-// A module's hooks, assembled once and then relocated for each process that loads the module.
+// A module's hooks, laid out and assembled.
 #pragma once
 
 #include <map>
-#include <string>
 
 #include "patcher/layout.h"
-#include "wire/control.h"
+#include "patcher/relocatable.h"
 #include "wire/usdt.h"
 
 namespace stratrace::patcher {
@@ -40,20 +39,6 @@ struct Action {
 
 using Actions = std::map<uint64_t, std::vector<Action>>;
 
-struct Placement {
-  uint64_t load_bias = 0;
-  uint64_t trampolines = 0;
-  wire::Gates gates{};
-  std::vector<uint64_t> wrappers;
-  bool with_landmarks = false;
-};
-
-struct Assembly {
-  std::vector<wire::Patch> patches;  // In order of address.
-  std::string trampolines;
-  std::vector<wire::Landmark> landmarks;  // Likewise, if they were asked for.
-};
-
 class PatchSet {
  public:
   // `code` must outlive this. With `live`, the patches can go in and come out while the code is in use.
@@ -62,11 +47,7 @@ class PatchSet {
   // The actions that were dropped, because there is no safe way to patch them in.
   [[nodiscard]] const Actions& refused() const { return refused_; }
   [[nodiscard]] bool empty() const { return layout_.windows().empty(); }
-  [[nodiscard]] size_t trampolines_size() const { return unplaced_.trampolines.size(); }
-
-  [[nodiscard]] Assembly assemble(const Placement& placement) const;
-  // Equal for placements that give the same trampolines, wherever those lie.
-  [[nodiscard]] uint64_t fingerprint(const Placement& placement) const;
+  [[nodiscard]] const Relocatable& relocatable() const { return relocatable_; }
 
   // Where in the trampolines a thread goes on that was stopped at `address`, if that is inside a window. One
   // that is to restart the system call before `address` goes on two bytes further back, as the kernel has it.
@@ -95,14 +76,7 @@ class PatchSet {
   Actions refused_;
   std::set<uint64_t> loops_;  // Jumps back to the start of their own function, which are not calls.
   std::map<uint64_t, Label> labels_;
-  // As if the module and the trampolines both lay at address 0, and the offsets of what changes when they do
-  // not.
-  Assembly unplaced_;
-  std::vector<uint32_t> displacements_to_module_;
-  std::vector<uint32_t> addresses_in_module_;
-  std::vector<uint32_t> addresses_in_trampolines_;
-  std::vector<uint32_t> wrapper_numbers_;
-  uint64_t hash_ = 0;
+  Relocatable relocatable_;
 };
 
 }  // namespace stratrace::patcher
