@@ -21,7 +21,7 @@ SharedArena::SharedArena() : file_(File::in_memory("stratrace")) {
           "size the memory shared with the program (is `ulimit -f` set?)");
   // Otherwise a traced process could shrink the file, and crash everyone else who has it mapped.
   checked(fcntl(descriptor(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal shared memory");
-  head_ = SharedMapping(descriptor(), 0, wire::kArenaHeadSize, PROT_READ | PROT_WRITE);
+  head_ = Mapping(descriptor(), 0, wire::kArenaHeadSize, PROT_READ | PROT_WRITE);
 
   // A pthread mutex would keep its list pointers in the shared memory, where the target could change them.
   std::atomic<uint32_t>& word = (*this)->tracer;
@@ -42,8 +42,8 @@ SharedArena::~SharedArena() {
 const std::byte* SharedArena::ring(uint32_t slot) {
   if (slot >= rings_.size()) rings_.resize(slot + 1);
   if (!rings_[slot]) {
-    rings_[slot] = SharedMapping(descriptor(), wire::ring_offset(slot),
-                                 wire::ring_size(slot) + wire::kSpillSize, PROT_READ);
+    rings_[slot] =
+        Mapping(descriptor(), wire::ring_offset(slot), wire::ring_size(slot) + wire::kSpillSize, PROT_READ);
   }
   return rings_[slot].as<std::byte>();
 }

@@ -32,8 +32,8 @@ class SharedArena {
 
  private:
   File file_;
-  SharedMapping head_;
-  std::vector<SharedMapping> rings_;
+  Mapping head_;
+  std::vector<Mapping> rings_;
   robust_list_head robust_head_{};
   robust_list robust_entry_{};
   robust_list_head* glibc_robust_head_ = nullptr;

@@ -55,7 +55,7 @@ class Memory {
 
   uint64_t longest_;
   // The page after the scratch space stays zero, which ends any string that a script has written over.
-  SharedMapping scratch_ = SharedMapping::anonymous(kScratchSize + 4096);
+  Mapping scratch_ = Mapping::shared(kScratchSize + 4096);
   uint64_t start_ = uint64_t{1} << 61;  // As a D pointer.
   uint64_t used_ = 0;
   std::vector<Hole> holes_;

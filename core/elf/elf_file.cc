@@ -178,6 +178,7 @@ std::vector<Symbol> ElfFile::read_symbols(uint32_t section_type) const {
   const Section table = section_of_type(elf_.get(), section_type);
   Elf_Data* versions = exported ? section_of_type(elf_.get(), SHT_GNU_versym).data : nullptr;
   std::vector<Symbol> symbols;
+  symbols.reserve(table.data != nullptr ? table.data->d_size / sizeof(Elf64_Sym) : 0);
   GElf_Sym symbol;
   for (int i = 0; gelf_getsym(table.data, i, &symbol) != nullptr; ++i) {
     const std::optional<Symbol::Type> type = type_of(symbol);

@@ -6,7 +6,6 @@
 #include <bitset>
 
 #include "support/error.h"
-#include "support/file.h"
 
 namespace stratrace::kernel {
 namespace {
@@ -33,25 +32,22 @@ size_t tail_size(const btf_type* type) {
 
 }  // namespace
 
-void BtfFile::Unmapper::operator()(char* bytes) const { munmap(bytes, size); }
-
 BtfFile::BtfFile() {
   const File file(open("/sys/kernel/btf/vmlinux", O_RDONLY | O_CLOEXEC), "the kernel's BTF");
   struct stat status{};
   if (fstat(file.descriptor(), &status) != 0)
     throw Error("the kernel was built without BTF, which the BPF programs need");
   const auto size = static_cast<size_t>(status.st_size);
-  void* bytes = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
-  const bool mapped = bytes != MAP_FAILED;  // From Linux 6.16.
-  if (!mapped)
-    bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-  checked(bytes == MAP_FAILED ? -1 : 0, "read the kernel's BTF");
-  bytes_ = {static_cast<char*>(bytes), Unmapper{size}};
-  if (!mapped) file.read({bytes_.get(), size});
+  try {
+    bytes_ = Mapping(file.descriptor(), 0, size, PROT_READ, MAP_PRIVATE);
+  } catch (const Error&) {  // Before Linux 6.16.
+    bytes_ = Mapping(-1, 0, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_POPULATE);
+    file.read({bytes_.as<char>(), size});
+  }
 
-  const auto& header = *static_cast<const btf_header*>(bytes);
-  names_ = bytes_.get() + header.hdr_len + header.str_off;
-  types_ = bytes_.get() + header.hdr_len + header.type_off;
+  const auto& header = *bytes_.as<const btf_header>();
+  names_ = bytes_.as<char>() + header.hdr_len + header.str_off;
+  types_ = bytes_.as<char>() + header.hdr_len + header.type_off;
   offsets_.reserve(header.type_len / 16);
   for (uint32_t at = 0; at < header.type_len; at += sizeof(btf_type) + tail_size(type(offsets_.size())))
     offsets_.push_back(at);

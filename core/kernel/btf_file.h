@@ -7,11 +7,12 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
+
+#include "support/file.h"
 
 namespace stratrace::kernel {
 
@@ -26,15 +27,10 @@ class BtfFile {
   [[nodiscard]] std::optional<uint32_t> offset_in(uint32_t id, std::span<const std::string_view> path) const;
 
  private:
-  struct Unmapper {
-    size_t size;
-    void operator()(char* bytes) const;
-  };
-
   // Null for void.
   [[nodiscard]] const btf_type* type(uint32_t id) const;
 
-  std::unique_ptr<char, Unmapper> bytes_;
+  Mapping bytes_;
   const char* names_;
   const char* types_;
   std::vector<uint32_t> offsets_;  // From there, by id.

@@ -45,15 +45,15 @@ KernelSource::KernelSource(uint64_t cookie, std::span<const syscall_rule> rules,
     : wanted_(wanted), programs_(cookie, rules, wanted) {
   if (wanted.waits) watch_major_faults(programs_.on_major_fault());
   if (wanted.running_threads) namespace_level_ = run(programs_->progs.own_namespace_level, 0).value_or(0);
-  consumer_ = SharedMapping(bpf_map__fd(programs_->maps.events), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
+  consumer_ = Mapping(bpf_map__fd(programs_->maps.events), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
   map_events(kFirstPart);
-  pressure_ = SharedMapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
+  pressure_ = Mapping(pressure_descriptor(), 0, wire::kPageSize, PROT_READ | PROT_WRITE);
 }
 
 // The kernel offers the data twice over, so that no event wraps.
 void KernelSource::map_events(size_t size) {
-  producer_ = SharedMapping(bpf_map__fd(programs_->maps.events), wire::kPageSize,
-                            wire::kPageSize + size + KERNEL_LONGEST_EVENT, PROT_READ);
+  producer_ = Mapping(bpf_map__fd(programs_->maps.events), wire::kPageSize,
+                      wire::kPageSize + size + KERNEL_LONGEST_EVENT, PROT_READ);
   data_ = producer_.as<char>() + wire::kPageSize;
   mapped_size_ = size;
 }

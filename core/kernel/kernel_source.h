@@ -91,9 +91,9 @@ class KernelSource {
   std::map<std::string, uint32_t> usdt_cookies_;  // By the bytes of a usdt_site.
   std::mutex samplers_mutex_;                     // Processes are attached to on a thread of their own.
   std::vector<File> samplers_;
-  SharedMapping consumer_;
-  SharedMapping producer_;
-  SharedMapping pressure_;
+  Mapping consumer_;
+  Mapping producer_;
+  Mapping pressure_;
   const char* data_ = nullptr;
   size_t mapped_size_ = 0;
 };

@@ -74,9 +74,9 @@ std::vector<std::string> list_functions(const std::string& path, const ModuleNam
   }
 }
 
-std::vector<std::string> ModulePlanner::wanted_names() const {
+std::vector<std::string> ModulePlanner::wanted_names() {
   std::vector<std::string> names;
-  for (std::vector<Candidate> all : {functions_, ifuncs_}) {
+  for (std::vector<Candidate> all : {functions(), ifuncs_}) {
     std::ranges::sort(all, {}, preference);
     for (size_t i = 0; i < all.size(); ++i) {
       if (all[i].wanted && (i == 0 || all[i].address != all[i - 1].address)) names.push_back(all[i].name);
@@ -86,40 +86,45 @@ std::vector<std::string> ModulePlanner::wanted_names() const {
 }
 
 ModulePlanner::ModulePlanner(std::unique_ptr<elf::ElfFile> file, ModuleNames names, const Goals& goals)
-    : file_(std::move(file)), names_(std::move(names)), goals_(goals), symbols_(file_->exported_symbols()) {
+    : file_(std::move(file)),
+      names_(std::move(names)),
+      goals_(goals),
+      chosen_(goals.selection.in_module(names_)) {
   if (goals_.adapters != nullptr) interpreter_ = recognise_interpreter(*file_);
   if (interpreter_) adapter_ = goals_.adapters->find(interpreter_->abi);
-  choose_functions();
+  if (chosen_.wants_static_symbols()) static_symbols_ = file_->static_symbols();
+  ifuncs_ = choose(Symbol::Type::ifunc);
+  if (std::ranges::none_of(ifuncs_, &Candidate::wanted)) ifuncs_.clear();
+  ifuncs_.resize(std::min(ifuncs_.size(), wire::kMaxPayload / sizeof(uint64_t)));
+  // A glob has matched even if no plan comes to be made.
+  if (goals_.selection.has_globs()) functions();
   if (!name().empty()) usdt_ = goals_.selection.usdt().choose(*file_, names_, goals_.functions);
 }
 
-void ModulePlanner::choose_functions() {
-  Selection::InModule chosen = goals_.selection.in_module(names_);
-  if (chosen.empty()) return;
-  if (chosen.wants_static_symbols()) {
-    const std::vector<Symbol> more = file_->static_symbols();
-    symbols_.insert(symbols_.end(), more.begin(), more.end());
-  }
-  for (const Symbol& symbol : symbols_) {
-    if (symbol.type == Symbol::Type::data) continue;
+std::vector<Candidate> ModulePlanner::choose(Symbol::Type type) {
+  std::vector<Candidate> candidates;
+  if (chosen_.empty()) return candidates;
+  for (const Symbol& symbol : symbols()) {
+    if (symbol.type != type) continue;
     std::string plain = elf::demangled(symbol.name);
-    const Wish wish = chosen.wish_for(symbol.name, plain);
-    const bool wanted = wish.wanted;
-    const bool ifunc = symbol.type == Symbol::Type::ifunc;
+    const Wish wish = chosen_.wish_for(symbol.name, plain);
     // IFUNCs that are not wanted may still turn out to be aliases of one that is.
-    if (!wanted && !ifunc) continue;
-    (ifunc ? ifuncs_ : functions_)
-        .push_back({symbol.address, symbol, std::move(plain), name(), wanted, is_libc(names_), wish});
+    if (wish.wanted || type == Symbol::Type::ifunc)
+      candidates.push_back(
+          {symbol.address, symbol, std::move(plain), name(), wish.wanted, is_libc(names_), wish});
   }
-  if (std::none_of(ifuncs_.begin(), ifuncs_.end(), [](const Candidate& ifunc) { return ifunc.wanted; }))
-    ifuncs_.clear();
-  ifuncs_.resize(std::min(ifuncs_.size(), wire::kMaxPayload / sizeof(uint64_t)));
+  return candidates;
+}
+
+const std::vector<Candidate>& ModulePlanner::functions() {
+  if (!functions_) functions_ = choose(Symbol::Type::function);
+  return *functions_;
 }
 
 patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
   if (!code_) {
     std::vector<elf::Extent> extents = file_->unwind_extents();
-    for (const Symbol& symbol : symbols_) {
+    for (const Symbol& symbol : symbols()) {
       if (symbol.type != Symbol::Type::data)
         extents.push_back({symbol.address, symbol.address + symbol.size});
     }
@@ -155,18 +160,18 @@ std::optional<Plan> ModulePlanner::stored_plan(const Key& key) const {
   return usual ? restore_plan(goals_.stored_plan, *file_, goals_.functions) : std::nullopt;
 }
 
-bool ModulePlanner::is_quick(const Particulars& particulars) const {
+bool ModulePlanner::is_quick(const Particulars& particulars) {
   constexpr size_t kFewFunctions = 64;
   return plans_.contains(key_of(particulars)) ||
          (!plans_.empty() && !is_runtime(names_) &&
-          functions_.size() + particulars.resolved.size() < kFewFunctions);
+          functions().size() + particulars.resolved.size() < kFewFunctions);
 }
 
 Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
   const std::vector<Candidate>& resolved = particulars.resolved;
   std::set<uint64_t>& untouchable = particulars.untouchable;
   std::vector<const Candidate*> candidates;
-  for (const auto* list : {&std::as_const(functions_), &resolved}) {
+  for (const auto* list : {&functions(), &resolved}) {
     for (const Candidate& candidate : *list) candidates.push_back(&candidate);
   }
   patcher::Actions services;

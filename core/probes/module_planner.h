@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <ranges>
 
 #include "patcher/patch_set.h"
 #include "probes/function_table.h"
@@ -62,7 +63,7 @@ class ModulePlanner {
   [[nodiscard]] const std::vector<Candidate>& ifuncs() const { return ifuncs_; }
 
   // One name for each function that is wanted.
-  [[nodiscard]] std::vector<std::string> wanted_names() const;
+  [[nodiscard]] std::vector<std::string> wanted_names();
 
   // What one process has to say about its copy of the module.
   struct Particulars {
@@ -76,10 +77,14 @@ class ModulePlanner {
     if (ifuncs_.empty() || !goals_.selection.has_globs()) plan({});
   }
   // Whether plan() will return within a millisecond or two.
-  [[nodiscard]] bool is_quick(const Particulars& particulars) const;
+  [[nodiscard]] bool is_quick(const Particulars& particulars);
 
  private:
-  void choose_functions();
+  [[nodiscard]] auto symbols() const {
+    return std::array{std::span(file_->exported_symbols()), std::span(static_symbols_)} | std::views::join;
+  }
+  std::vector<Candidate> choose(elf::Symbol::Type type);
+  const std::vector<Candidate>& functions();
   patcher::CodeMap& code(const std::vector<Candidate>& resolved);
   [[nodiscard]] bool patches_syscalls() const;
   using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>, bool>;
@@ -96,10 +101,11 @@ class ModulePlanner {
   std::unique_ptr<elf::ElfFile> file_;
   ModuleNames names_;
   const Goals& goals_;
+  Selection::InModule chosen_;
   std::optional<Interpreter> interpreter_;
   std::optional<uint32_t> adapter_;
-  std::vector<elf::Symbol> symbols_;
-  std::vector<Candidate> functions_;
+  std::vector<elf::Symbol> static_symbols_;
+  std::optional<std::vector<Candidate>> functions_;  // A stored plan does without them.
   std::vector<Candidate> ifuncs_;
   std::vector<UsdtProbe> usdt_;
   std::optional<patcher::CodeMap> code_;

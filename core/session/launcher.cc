@@ -81,7 +81,7 @@ Command::Command(std::vector<std::string> words, const std::optional<std::string
 }
 
 Launcher::Launcher(const Command& command, const wire::Rendezvous& rendezvous)
-    : command_(command), outcome_(SharedMapping::anonymous(sizeof(Outcome))) {
+    : command_(command), outcome_(Mapping::shared(sizeof(Outcome))) {
   int ends[2];
   checked(pipe2(ends, O_CLOEXEC), "create a pipe");
   const File waiting_end(ends[0]);

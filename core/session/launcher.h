@@ -53,7 +53,7 @@ class Launcher : public Target {
   struct Outcome;
 
   const Command& command_;
-  SharedMapping outcome_;
+  Mapping outcome_;
   File gate_;
   SignalWitness witness_;
 };

@@ -111,6 +111,7 @@ class Run {
     if (launcher_) count_down(collection);
 
     target_.release();
+    control_.planners.finish_guessing_program();
     if (attacher_) start_attaching(collector, collection);
     loop_.run();
     if (attacher_) attacher_->join();
@@ -143,7 +144,6 @@ class Run {
       control_.planners.start_guessing(command.path, std::string(base_name(command.arguments.front())));
     }
     kernel_.emplace(options_, control_, launcher_.get());
-    control_.planners.finish_guessing_program();
   }
 
   void count_down(Collection& collection) {

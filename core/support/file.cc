@@ -28,9 +28,10 @@ File File::create_private(const std::string& path) {
   File file(checked(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600), "write " + path),
             path);
   struct stat status{};
-  if (fstat(file.descriptor(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & 077) != 0) {
-    checked(fchmod(file.descriptor(), 0600), "make " + path + " private");
-  }
+  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) return file;
+  if ((status.st_mode & 077) != 0) checked(fchmod(file.descriptor(), 0600), "make " + path + " private");
+  // ext4 writes a truncated file out at its next close, which costs nothing while it is empty.
+  const File closed_at_once(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   return file;
 }
 
@@ -70,20 +71,20 @@ void File::write(std::string_view bytes) const {
   }
 }
 
-SharedMapping::SharedMapping(int descriptor, size_t offset, size_t size, int protection) : size_(size) {
-  void* data = mmap(nullptr, size, protection, descriptor < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED,
-                    descriptor, static_cast<off_t>(offset));
-  checked(data == MAP_FAILED ? -1 : 0, "map shared memory");
+Mapping::Mapping(int descriptor, size_t offset, size_t size, int protection, int flags) : size_(size) {
+  void* data = mmap(nullptr, size, protection, descriptor < 0 ? flags | MAP_ANONYMOUS : flags, descriptor,
+                    static_cast<off_t>(offset));
+  checked(data == MAP_FAILED ? -1 : 0, "map memory");
   data_ = data;
 }
 
-SharedMapping& SharedMapping::operator=(SharedMapping&& other) noexcept {
+Mapping& Mapping::operator=(Mapping&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);
   return *this;
 }
 
-SharedMapping::~SharedMapping() {
+Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 

@@ -42,16 +42,16 @@ class File {
 
 struct OutputClosed : std::exception {};
 
-class SharedMapping {
+class Mapping {
  public:
-  SharedMapping() = default;
-  SharedMapping(int descriptor, size_t offset, size_t size, int protection);
+  Mapping() = default;
+  // With no descriptor, it is anonymous.
+  Mapping(int descriptor, size_t offset, size_t size, int protection, int flags = MAP_SHARED);
   // Zeroed, and shared with children forked later.
-  static SharedMapping anonymous(size_t size) { return {-1, 0, size, PROT_READ | PROT_WRITE}; }
-  SharedMapping(SharedMapping&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
-  SharedMapping& operator=(SharedMapping&& other) noexcept;
-  ~SharedMapping();
+  static Mapping shared(size_t size) { return {-1, 0, size, PROT_READ | PROT_WRITE}; }
+  Mapping(Mapping&& other) noexcept : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
+  Mapping& operator=(Mapping&& other) noexcept;
+  ~Mapping();
 
   explicit operator bool() const { return data_ != nullptr; }
   template <typename T>

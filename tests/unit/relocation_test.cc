@@ -114,7 +114,7 @@ __attribute__((no_sanitize("undefined"))) static uint64_t call(const char* code,
 
 TEST_CASE("moved code computes the same, and each hook fires once each time") {
   const bool live = GENERATE(false, true);
-  const SharedMapping memory(-1, 0, kSize, PROT_READ | PROT_WRITE | PROT_EXEC);
+  const Mapping memory(-1, 0, kSize, PROT_READ | PROT_WRITE | PROT_EXEC);
   const auto base = reinterpret_cast<uint64_t>(memory.as<char>());
   const auto word = [&](size_t offset) -> uint64_t& { return memory.as<uint64_t>()[offset / 8]; };
   size_t hits = 0;

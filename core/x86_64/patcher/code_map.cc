@@ -52,6 +52,13 @@ bool is_short_branch(uint8_t opcode) {
 
 CodeMap::CodeMap(std::vector<elf::Segment> segments, std::vector<elf::Extent> functions)
     : segments_(std::move(segments)) {
+  for (const elf::Segment& segment : segments_) {
+    if (!segment.executable) continue;
+    code_start_ = std::min(code_start_, segment.address);
+    code_end_ = std::max(code_end_, segment.address + segment.bytes.size());
+  }
+  // No 32-bit displacement could span more.
+  if (code_end_ <= code_start_ || code_end_ - code_start_ > uint64_t{1} << 31) return;
   std::ranges::stable_sort(functions, {}, &elf::Extent::start);  // They come mostly in order.
   functions_.reserve(functions.size());
   // A function with a second entry is split there; the second part runs on to the end of the whole.
@@ -63,7 +70,6 @@ CodeMap::CodeMap(std::vector<elf::Segment> segments, std::vector<elf::Extent> fu
     if (functions_.empty() || functions_.back().extent.start != extent.start) functions_.emplace_back();
     functions_.back().extent = {extent.start, furthest};
   }
-  scan_far_branches();
 }
 
 const elf::Segment* CodeMap::segment_at(uint64_t address) const {
@@ -161,18 +167,7 @@ void CodeMap::pin_indirect_targets(Instructions instructions) {
 }
 
 void CodeMap::scan_far_branches() {
-  uint64_t code_end = 0;
-  for (const elf::Segment& segment : segments_) {
-    if (!segment.executable) continue;
-    code_start_ = std::min(code_start_, segment.address);
-    code_end = std::max(code_end, segment.address + segment.bytes.size());
-  }
-  // No 32-bit displacement could span more.
-  if (code_end <= code_start_ || code_end - code_start_ > uint64_t{1} << 31) {
-    functions_.clear();
-    return;
-  }
-  far_targets_.resize(code_end - code_start_);
+  far_targets_.resize(code_end_ - code_start_);
   pinned_.resize(far_targets_.size());
   far_branches_.reserve(far_targets_.size() / 16);
   for (const elf::Segment& segment : segments_) {
@@ -202,6 +197,7 @@ void CodeMap::confirm(uint64_t opcode, uint64_t target, Arrivals& arrivals) {
 
 CodeMap::Arrivals CodeMap::arrivals_at(const Instruction& instruction) {
   const uint64_t target = instruction.address;
+  if (far_targets_.empty()) scan_far_branches();
   Function& function = *decoded_function(target);
   if (!std::exchange(function.pinned, true)) pin_indirect_targets(function.instructions);
   Arrivals arrivals;

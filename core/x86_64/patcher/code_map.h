@@ -63,7 +63,8 @@ class CodeMap {
   std::vector<elf::Segment> segments_;
   std::vector<Function> functions_;
   uint64_t code_start_ = ~uint64_t{0};
-  std::vector<bool> pinned_;  // From there: targets of jump tables, and labels whose address is taken.
+  uint64_t code_end_ = 0;
+  std::vector<bool> pinned_;  // From the start: targets of jump tables, and labels whose address is taken.
 
   // Every place that looks like a 32-bit branch into the code.
   std::vector<FarBranch> far_branches_;
