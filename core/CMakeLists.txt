@@ -60,8 +60,12 @@ component(cli SOURCES answers.cc arguments.cc commands.cc doctor.cc dtrace.cc dt
           USES exports flight providers usdt lib_cli11)
 target_compile_definitions(session PUBLIC STRATRACE_VERSION="${PROJECT_VERSION}")
 
-add_executable(stratrace cli/main.cc)
+add_executable(stratrace cli/fmt_library.cc cli/main.cc)
+set_target_properties(stratrace PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(stratrace PRIVATE cli)
+if(NOT STRATRACE_SANITIZE)  # They intercept the shared library's functions.
+  target_link_options(stratrace PRIVATE -static-libstdc++ -static-libgcc LINKER:--as-needed)
+endif()
 add_dependencies(stratrace agent_library)
 install(TARGETS stratrace DESTINATION bin)
 foreach(name dtrace dtruss)  # Off the PATH, where they would hide the real ones.
@@ -110,4 +114,3 @@ add_custom_command(
   COMMAND plan-libc ${LIBC} ${generated}/built_in_plan.cc
   DEPENDS plan-libc ${LIBC})
 target_sources(stratrace PRIVATE ${generated}/built_in_plan.cc)
-set_source_files_properties(${generated}/built_in_plan.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <bitset>
 
 #include "support/error.h"
@@ -10,25 +11,24 @@
 namespace stratrace::kernel {
 namespace {
 
-// Of what follows a type's header.
-size_t tail_size(const btf_type* type) {
-  const size_t count = btf_vlen(type);
-  switch (btf_kind(type)) {
-    case BTF_KIND_INT: return sizeof(uint32_t);
-    case BTF_KIND_ARRAY: return sizeof(struct btf_array);
-    case BTF_KIND_STRUCT:
-    case BTF_KIND_UNION: return count * sizeof(btf_member);
-    case BTF_KIND_ENUM: return count * sizeof(struct btf_enum);
-    case BTF_KIND_FUNC_PROTO: return count * sizeof(btf_param);
-    case BTF_KIND_VAR: return sizeof(struct btf_var);
-    case BTF_KIND_DATASEC: return count * sizeof(btf_var_secinfo);
-    case BTF_KIND_DECL_TAG: return sizeof(struct btf_decl_tag);
-    case BTF_KIND_ENUM64: return count * sizeof(struct btf_enum64);
-    default:
-      if (btf_kind(type) > BTF_KIND_ENUM64) throw Error("the kernel's BTF is newer than this Stratrace");
-      return 0;
-  }
-}
+// The size of what follows a type's header, by its kind. A switch would be mispredicted for most types.
+struct Tail {
+  uint8_t fixed;
+  uint8_t each;
+};
+constexpr auto kTails = [] {
+  std::array<Tail, BTF_KIND_ENUM64 + 1> tails{};
+  tails[BTF_KIND_INT].fixed = sizeof(uint32_t);
+  tails[BTF_KIND_ARRAY].fixed = sizeof(struct btf_array);
+  tails[BTF_KIND_VAR].fixed = sizeof(struct btf_var);
+  tails[BTF_KIND_DECL_TAG].fixed = sizeof(struct btf_decl_tag);
+  tails[BTF_KIND_STRUCT].each = tails[BTF_KIND_UNION].each = sizeof(btf_member);
+  tails[BTF_KIND_ENUM].each = sizeof(struct btf_enum);
+  tails[BTF_KIND_ENUM64].each = sizeof(struct btf_enum64);
+  tails[BTF_KIND_FUNC_PROTO].each = sizeof(btf_param);
+  tails[BTF_KIND_DATASEC].each = sizeof(btf_var_secinfo);
+  return tails;
+}();
 
 }  // namespace
 
@@ -49,8 +49,14 @@ BtfFile::BtfFile() {
   names_ = bytes_.as<char>() + header.hdr_len + header.str_off;
   types_ = bytes_.as<char>() + header.hdr_len + header.type_off;
   offsets_.reserve(header.type_len / 16);
-  for (uint32_t at = 0; at < header.type_len; at += sizeof(btf_type) + tail_size(type(offsets_.size())))
+  for (uint32_t at = 0; at < header.type_len;) {
+    const auto* next = reinterpret_cast<const btf_type*>(types_ + at);
+    __builtin_prefetch(types_ + at + 1024);
     offsets_.push_back(at);
+    if (btf_is_struct(next) || btf_is_typedef(next)) named_.emplace_back(offsets_.size(), next->name_off);
+    if (btf_kind(next) >= kTails.size()) throw Error("the kernel's BTF is newer than this Stratrace");
+    at += sizeof *next + kTails[btf_kind(next)].fixed + kTails[btf_kind(next)].each * btf_vlen(next);
+  }
 }
 
 const btf_type* BtfFile::type(uint32_t id) const {
@@ -62,10 +68,8 @@ void BtfFile::find(std::map<std::string_view, uint32_t>& ids) const {
   std::bitset<1 << 16> starts;
   const auto start_of = [](const char* name) { return uint8_t(name[0]) << 8 | uint8_t(name[1]); };
   for (const auto& [name, id] : ids) starts.set(start_of(name.data()));
-  for (uint32_t id = 1; id <= offsets_.size(); ++id) {
-    const btf_type* candidate = type(id);
-    if (!btf_is_struct(candidate) && !btf_is_typedef(candidate)) continue;
-    const char* name = names_ + candidate->name_off;
+  for (const auto& [id, name_offset] : named_) {
+    const char* name = names_ + name_offset;
     const auto found = starts[start_of(name)] ? ids.find(name) : ids.end();
     if (found != ids.end() && found->second == 0) found->second = id;
   }

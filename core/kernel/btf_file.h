@@ -34,6 +34,8 @@ class BtfFile {
   const char* names_;
   const char* types_;
   std::vector<uint32_t> offsets_;  // From there, by id.
+  std::vector<std::pair<uint32_t, uint32_t>>
+      named_;  // Each structure's and typedef's id, and its name's offset.
 };
 
 }  // namespace stratrace::kernel

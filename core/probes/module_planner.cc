@@ -135,9 +135,12 @@ patcher::CodeMap& ModulePlanner::code(const std::vector<Candidate>& resolved) {
 }
 
 bool ModulePlanner::patches_syscalls() const {
-  if (!is_libc(names_) && !goals_.inline_syscalls) return false;
+  return is_libc(names_) || (goals_.inline_syscalls && !possible_syscalls().empty());
+}
+
+const std::vector<uint64_t>& ModulePlanner::possible_syscalls() const {
   if (!possible_syscalls_) possible_syscalls_ = patcher::find_possible_syscalls(file_->segments());
-  return !possible_syscalls_->empty();
+  return *possible_syscalls_;
 }
 
 ModulePlanner::Key ModulePlanner::key_of(const Particulars& particulars) const {
@@ -194,7 +197,7 @@ Plan ModulePlanner::make_plan(Particulars particulars, bool syscalls) {
             [](const Candidate* a, const Candidate* b) { return preference(*a) < preference(*b); });
 
   if (is_runtime(names_)) add_services(*file_, map, goals_.selection.enabled(), services);
-  if (syscalls) add_syscalls(map, *possible_syscalls_, services, untouchable);
+  if (syscalls) add_syscalls(map, possible_syscalls(), services, untouchable);
   add_usdt_probes(map, services);
 
   // A function with a `ret` that cannot be patched needs another kind of probe, and so another try.

@@ -87,6 +87,7 @@ class ModulePlanner {
   const std::vector<Candidate>& functions();
   patcher::CodeMap& code(const std::vector<Candidate>& resolved);
   [[nodiscard]] bool patches_syscalls() const;
+  [[nodiscard]] const std::vector<uint64_t>& possible_syscalls() const;
   using Key = std::tuple<std::vector<uint64_t>, std::set<uint64_t>, std::vector<uint64_t>, bool>;
   [[nodiscard]] Key key_of(const Particulars& particulars) const;
   [[nodiscard]] std::optional<Plan> stored_plan(const Key& key) const;

@@ -1,0 +1,16 @@
+// What libfmt.so holds, compiled from the same headers. That library would bring libstdc++.so into every
+// launch.
+#include <fmt/format-inl.h>
+
+namespace fmt::detail {
+
+template void buffer<char>::append(const char*, const char*);
+template void vformat_to(buffer<char>&, string_view, format_args, locale_ref);
+template char decimal_point_impl(locale_ref);
+template thousands_sep_result<char> thousands_sep_impl(locale_ref);
+template locale_ref::locale_ref(const std::locale&);
+template std::locale locale_ref::get() const;
+template dragonbox::decimal_fp<float> dragonbox::to_decimal(float) noexcept;
+template dragonbox::decimal_fp<double> dragonbox::to_decimal(double) noexcept;
+
+}  // namespace fmt::detail
