@@ -63,15 +63,15 @@ Programs::Programs(uint64_t cookie, std::span<const syscall_rule> rules, const W
   const Part maps = open_part();
   side_by_side(
       [&] {
-        syscalls_ = open_part();
-        others_ = open_part();
-        others_->rodata->offsets = fit_to_kernel({syscalls_->obj, others_->obj});
+        second_ = open_part();
+        first_ = open_part();
+        first_->rodata->offsets = fit_to_kernel({second_->obj, first_->obj});
       },
       [&] {
         if (bpf_object__load(maps->obj) != 0) refused(errno);
       });
 
-  auto& constants = *others_->rodata;
+  auto& constants = *first_->rodata;
   constants.cookie = cookie;
   constants.pressure_level = wanted.often_drained ? 16 << 10 : KERNEL_BUFFER_SIZE / 2;
   constants.any_stacks = std::ranges::any_of(rules, &syscall_rule::copy_stack) ? 1 : 0;
@@ -82,31 +82,31 @@ Programs::Programs(uint64_t cookie, std::span<const syscall_rule> rules, const W
   constants.mark_stacks = wanted.mark_stacks ? 1 : 0;
   constants.running_threads = wanted.running_threads ? 1 : 0;
   std::ranges::copy(rules, constants.rules);
-  *syscalls_->rodata = constants;
+  *second_->rodata = constants;
   choose(wanted, constants.any_stacks != 0);
-  side_by_side([&] { load_and_attach(others_.get(), maps.get()); },
-               [&] { load_and_attach(syscalls_.get(), maps.get()); });
+  side_by_side([&] { load_and_attach(first_.get(), maps.get()); },
+               [&] { load_and_attach(second_.get(), maps.get()); });
 }
 
 void Programs::choose(const Wanted& wanted, bool any_stacks) {
   const bool full = any_stacks || wanted.mark_stacks || wanted.running_threads || wanted.processors;
-  want(full ? syscalls_->progs.on_syscall_entry_full : syscalls_->progs.on_syscall_entry, wanted.syscalls);
-  want(syscalls_->progs.on_syscall_return, wanted.syscalls);
-  bpf_map__set_autocreate(syscalls_->maps.syscall_workplaces, wanted.syscalls);
+  want(full ? second_->progs.on_syscall_entry_full : second_->progs.on_syscall_entry, wanted.syscalls);
+  want(second_->progs.on_syscall_return, wanted.syscalls);
+  bpf_map__set_autocreate(second_->maps.syscall_workplaces, wanted.syscalls);
+  want(full ? second_->progs.on_signal_full : second_->progs.on_signal, wanted.waits);
 
-  const auto& all = others_->progs;
+  const auto& all = first_->progs;
   for (bpf_program* program :
        {full ? all.on_announce_full : all.on_announce, all.on_fork, all.on_exec, all.on_exit})
     want(program);
   bpf_program* on_major_fault = full ? all.on_major_fault_full : all.on_major_fault;
   on_major_fault_ = on_major_fault;
-  for (bpf_program* program : {on_major_fault, full ? all.on_signal_full : all.on_signal, all.on_signal_sent})
-    want(program, wanted.waits);
+  for (bpf_program* program : {on_major_fault, all.on_signal_sent}) want(program, wanted.waits);
   want(full ? all.on_switch_full : all.on_switch, wanted.waits || wanted.processors);
   want(all.on_sample, !wanted.sample_intervals.empty());
   want(all.on_uprobe, wanted.uprobes);
   want(all.on_usdt, wanted.usdt);
-  for (bpf_map* map : {others_->maps.usdt_sites, others_->maps.usdt_hits})
+  for (bpf_map* map : {first_->maps.usdt_sites, first_->maps.usdt_hits})
     bpf_map__set_autocreate(map, wanted.usdt);
   want(all.name_address, wanted.waits || !wanted.sample_intervals.empty());
   want(all.own_namespace_level, wanted.running_threads);
@@ -115,7 +115,7 @@ void Programs::choose(const Wanted& wanted, bool any_stacks) {
 }
 
 void Programs::detach() const {
-  for (tracepoints_bpf* part : {syscalls_.get(), others_.get()}) tracepoints_bpf::detach(part);
+  for (tracepoints_bpf* part : {second_.get(), first_.get()}) tracepoints_bpf::detach(part);
 }
 
 }  // namespace stratrace::kernel

@@ -37,8 +37,8 @@ class Programs {
   // Attaches those that have a tracepoint. Throws Error if the kernel refuses.
   Programs(uint64_t cookie, std::span<const syscall_rule> rules, const Wanted& wanted);
 
-  // The maps, and all programs but those for system calls.
-  tracepoints_bpf* operator->() const { return others_.get(); }
+  // The maps, and the programs that the tracer runs or attaches by hand.
+  tracepoints_bpf* operator->() const { return first_.get(); }
   [[nodiscard]] const bpf_program* on_major_fault() const { return on_major_fault_; }
   void detach() const;
 
@@ -51,8 +51,8 @@ class Programs {
   static Part open_part();
   void choose(const Wanted& wanted, bool any_stacks);
 
-  Part syscalls_;
-  Part others_;
+  Part first_;
+  Part second_;
   const bpf_program* on_major_fault_ = nullptr;
 };
 

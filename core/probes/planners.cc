@@ -4,7 +4,7 @@
 #include <gnu/libc-version.h>
 #include <sys/stat.h>
 
-#include <filesystem>
+#include <future>
 
 #include "abi/machine.h"
 #include "support/error.h"
@@ -51,7 +51,7 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
 std::shared_ptr<ModulePlanner> Planners::for_module(const File& file, std::string_view name,
                                                     std::string_view path, std::string_view program) {
   const ModuleNames names = names_of(name, path, program);
-  if (is_runtime(names) && runtime_guessed_.valid()) runtime_guessed_.wait();
+  if (is_runtime(names)) finish_guessing();
   return for_file(file, names);
 }
 
@@ -70,10 +70,10 @@ std::shared_ptr<ModulePlanner> Planners::guess(const std::string& name, const st
   return planner;
 }
 
-void Planners::guess_program(const std::filesystem::path& program, const std::string& its_name,
-                             const std::filesystem::path& libraries) {
+void Planners::guess_program(const std::filesystem::path& program, const std::string& its_name) try {
+  if (libc_.empty()) return;
   const std::filesystem::path folders[] = {std::filesystem::canonical(program).parent_path() / "../lib",
-                                           libraries};
+                                           libc_.parent_path()};
   std::vector<std::string_view> needed = guess("", program, its_name)->file().needed_libraries();
   for (size_t next = 0; next < std::min(needed.size(), kMaxGuesses); ++next) {
     const std::string name(needed[next]);
@@ -83,28 +83,20 @@ void Planners::guess_program(const std::filesystem::path& program, const std::st
       if (!std::ranges::contains(needed, more)) needed.push_back(more);
     }
   }
+} catch (const std::exception&) {
+  return;  // As when the program is a script.
 }
 
-void Planners::start_guessing(const std::string& program, const std::string& its_name) {
+void Planners::start_guessing_runtime() {
   // A glob would count as matched even if the program never loaded this libc.
   Dl_info found{};
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &found) == 0) return;
-  const std::filesystem::path libc = found.dli_fname;
-  // What these throw, as when the program is a script, is never collected.
-  runtime_guessed_ = std::async(std::launch::deferred, [this, libc] {
-    guess(libc, libc);
+  libc_ = found.dli_fname;
+  // The task keeps what it throws.
+  guesser_ = start_beside(std::packaged_task<void()>([this] {
+    guess(libc_, libc_);
     guess(machine::kLoaderPath, machine::kLoaderPath);
-  });
-  program_guessed_ = std::async(std::launch::deferred, &Planners::guess_program, this, program, its_name,
-                                libc.parent_path());
-  guesser_ = start_beside([runtime = runtime_guessed_, rest = program_guessed_] {
-    runtime.wait();
-    rest.wait();
-  });
-}
-
-void Planners::finish_guessing_program() const {
-  if (program_guessed_.valid()) program_guessed_.wait();
+  }));
 }
 
 }  // namespace stratrace::probes

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <future>
+#include <filesystem>
 #include <mutex>
 #include <thread>
 
@@ -25,28 +25,24 @@ class Planners {
   // The agent or an adapter, which no glob matches.
   std::shared_ptr<ModulePlanner> for_own_file(const File& file) { return for_file(file, {""}); }
 
-  // Starts to guess plans on another thread: for the tracer's own libc, which the program is likely to load
-  // too, and then for the program and its libraries. A wrong guess only costs time.
-  void start_guessing(const std::string& program, const std::string& its_name);
-  // Takes over the second part if that thread has not come to it. It must come before any other call.
-  void finish_guessing_program() const;
+  // Plans are guessed while there is time to spare, and a wrong guess only costs that.
+  // On another thread: for the tracer's own libc, which the program is likely to load too.
+  void start_guessing_runtime();
   // Until this returns, that thread may be using the selection.
   void finish_guessing() { guesser_ = {}; }
+  // For the program and its other libraries, which lie beside it or beside that libc.
+  void guess_program(const std::filesystem::path& program, const std::string& its_name);
 
  private:
   std::shared_ptr<ModulePlanner> for_file(const File& file, const ModuleNames& names);
   std::shared_ptr<ModulePlanner> guess(const std::string& name, const std::filesystem::path& path,
                                        std::string_view program = "");
-  void guess_program(const std::filesystem::path& program, const std::string& its_name,
-                     const std::filesystem::path& libraries);
 
   const Goals& goals_;
   std::mutex files_mutex_;
   std::map<std::pair<std::array<int64_t, 5>, ModuleNames>, std::shared_ptr<ModulePlanner>> files_;
   std::shared_ptr<ModulePlanner> vdso_;
-  // Each runs on the first thread that waits for it, and they share no planner.
-  std::shared_future<void> runtime_guessed_;
-  std::shared_future<void> program_guessed_;
+  std::filesystem::path libc_;  // Empty if nothing is to be guessed.
   std::jthread guesser_;
 };
 

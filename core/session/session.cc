@@ -111,8 +111,12 @@ class Run {
     if (launcher_) count_down(collection);
 
     target_.release();
-    control_.planners.finish_guessing_program();
-    if (attacher_) start_attaching(collector, collection);
+    if (launcher_) {
+      const Command& command = launcher_->command();
+      control_.planners.guess_program(command.path, std::string(base_name(command.arguments.front())));
+    } else {
+      start_attaching(collector, collection);
+    }
     loop_.run();
     if (attacher_) attacher_->join();
     target_.check_outcome();
@@ -139,10 +143,7 @@ class Run {
       settings.syscall_rules[number].copy_stack = 1;
     settings.attached = attacher_ != nullptr;
     settings.drop_when_full = options_.drop_when_full.value_or(settings.attached);
-    if (launcher_) {
-      const Command& command = launcher_->command();
-      control_.planners.start_guessing(command.path, std::string(base_name(command.arguments.front())));
-    }
+    if (launcher_) control_.planners.start_guessing_runtime();
     kernel_.emplace(options_, control_, launcher_.get());
   }
 

@@ -95,20 +95,34 @@ inline void open_frame(Fiber& fiber, const Event& event, Place place, ID c_metho
   }
 }
 
-// The usual call and return, which need no stack frame here.
+[[gnu::always_inline]] inline void on_call(Event* event, Fiber& fiber, Place place, ID c_method, VALUE object,
+                                           VALUE detail) {
+  const Method& known = cache_entry(object, detail);
+  if (is_for(known, object, detail) && known.role == Role::plain && fiber.try_push(place, c_method, known.id))
+      [[likely]]
+    return enter(known.id);
+  on_any_event(event);
+}
+
+[[gnu::always_inline]] inline void on_return(Event* event, Fiber& fiber, Place place, ID c_method) {
+  if (const OpenFrame* ended = fiber.try_pop(place, c_method)) [[likely]]
+    return leave(End::returned, ended->id);
+  on_any_event(event);
+}
+
+// The usual calls and returns, which need no stack frame here.
 void on_event(VALUE /*data*/, Event* event) {
   Fiber* fiber = is_in_step() ? Fiber::still_running(*event) : nullptr;
+  if (fiber == nullptr) [[unlikely]]
+    return on_any_event(event);
   const ControlFrame* frame = event->frame;
-  if (fiber != nullptr && event->type == RUBY_EVENT_RETURN) {
-    if (const OpenFrame* ended = fiber->try_pop(place_of(frame))) [[likely]]
-      return leave(End::returned, ended->id);
-  } else if (fiber != nullptr && event->type == RUBY_EVENT_CALL) {
-    const VALUE entry = frame->method_entry();
-    const Method& known = cache_entry(entry, frame->instructions);
-    if (is_for(known, entry, frame->instructions) && known.role == Role::plain &&
-        fiber->try_push(place_of(frame), known.id)) [[likely]]
-      return enter(known.id);
-  }
+  const Place here = place_of(frame);
+  if (event->type == RUBY_EVENT_RETURN) return on_return(event, *fiber, here, 0);
+  if (event->type == RUBY_EVENT_CALL)
+    return on_call(event, *fiber, here, 0, frame->method_entry(), frame->instructions);
+  if (event->type == RUBY_EVENT_C_RETURN) return on_return(event, *fiber, here - 1, event->method);
+  if (event->type == RUBY_EVENT_C_CALL)
+    return on_call(event, *fiber, here - 1, event->method, event->owner, event->method);
   on_any_event(event);
 }
 

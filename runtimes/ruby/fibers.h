@@ -42,11 +42,14 @@ class Fiber {
   }
 
   // These two do nothing, and say so, unless it is all that there is to do.
-  bool try_push(Place place, FunctionId id) {
-    return top_ != end_ && top_ != base_ && top_[-1].place > place && push({place, 0, id, kNotTraced});
+  bool try_push(Place place, ID c_method, FunctionId id) {
+    return top_ != end_ && top_ != base_ && top_[-1].place > place && push({place, c_method, id, kNotTraced});
   }
-  const OpenFrame* try_pop(Place place) {
-    return top_ != base_ && top_[-1].place == place && top_[-1].span == kNotTraced ? --top_ : nullptr;
+  const OpenFrame* try_pop(Place place, ID c_method) {
+    return top_ != base_ && top_[-1].place == place && top_[-1].c_method == c_method &&
+                   top_[-1].span == kNotTraced
+               ? --top_
+               : nullptr;
   }
 
   // Null unless the event is from the fiber that ran last on this thread.
