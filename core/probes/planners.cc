@@ -25,6 +25,13 @@ ModuleNames names_of(std::string_view name, std::string_view path, std::string_v
   return names;
 }
 
+// What it throws, as when the program is a script, is never collected.
+std::jthread start_guesser(auto work) { return start_beside(std::packaged_task<void()>(work)); }
+
+void wait_for(std::jthread& guesser) {
+  if (guesser.joinable()) guesser.join();
+}
+
 }  // namespace
 
 // The process is about to exit, and freeing libc's plan piece by piece would hold that up by milliseconds.
@@ -51,7 +58,8 @@ std::shared_ptr<ModulePlanner> Planners::for_file(const File& file, const Module
 std::shared_ptr<ModulePlanner> Planners::for_module(const File& file, std::string_view name,
                                                     std::string_view path, std::string_view program) {
   const ModuleNames names = names_of(name, path, program);
-  if (is_runtime(names)) finish_guessing();
+  wait_for(program_guesser_);
+  if (is_runtime(names)) wait_for(runtime_guesser_);
   return for_file(file, names);
 }
 
@@ -70,8 +78,7 @@ std::shared_ptr<ModulePlanner> Planners::guess(const std::string& name, const st
   return planner;
 }
 
-void Planners::guess_program(const std::filesystem::path& program, const std::string& its_name) try {
-  if (libc_.empty()) return;
+void Planners::guess_program(const std::filesystem::path& program, const std::string& its_name) {
   const std::filesystem::path folders[] = {std::filesystem::canonical(program).parent_path() / "../lib",
                                            libc_.parent_path()};
   std::vector<std::string_view> needed = guess("", program, its_name)->file().needed_libraries();
@@ -83,8 +90,6 @@ void Planners::guess_program(const std::filesystem::path& program, const std::st
       if (!std::ranges::contains(needed, more)) needed.push_back(more);
     }
   }
-} catch (const std::exception&) {
-  return;  // As when the program is a script.
 }
 
 void Planners::start_guessing_runtime() {
@@ -92,11 +97,19 @@ void Planners::start_guessing_runtime() {
   Dl_info found{};
   if (goals_.selection.has_globs() || dladdr(gnu_get_libc_version(), &found) == 0) return;
   libc_ = found.dli_fname;
-  // The task keeps what it throws.
-  guesser_ = start_beside(std::packaged_task<void()>([this] {
+  runtime_guesser_ = start_guesser([this] {
     guess(libc_, libc_);
     guess(machine::kLoaderPath, machine::kLoaderPath);
-  }));
+  });
+}
+
+void Planners::start_guessing_program(const std::filesystem::path& program, const std::string& its_name) {
+  if (!libc_.empty()) program_guesser_ = start_guesser([=, this] { guess_program(program, its_name); });
+}
+
+void Planners::finish_guessing() {
+  wait_for(runtime_guesser_);
+  wait_for(program_guesser_);
 }
 
 }  // namespace stratrace::probes

@@ -111,12 +111,7 @@ class Run {
     if (launcher_) count_down(collection);
 
     target_.release();
-    if (launcher_) {
-      const Command& command = launcher_->command();
-      control_.planners.guess_program(command.path, std::string(base_name(command.arguments.front())));
-    } else {
-      start_attaching(collector, collection);
-    }
+    if (attacher_) start_attaching(collector, collection);
     loop_.run();
     if (attacher_) attacher_->join();
     target_.check_outcome();
@@ -145,6 +140,10 @@ class Run {
     settings.drop_when_full = options_.drop_when_full.value_or(settings.attached);
     if (launcher_) control_.planners.start_guessing_runtime();
     kernel_.emplace(options_, control_, launcher_.get());
+    if (!launcher_) return;
+    // No sooner, since loading the kernel programs keeps two processors busy, and loading the program one.
+    const Command& command = launcher_->command();
+    control_.planners.start_guessing_program(command.path, std::string(base_name(command.arguments.front())));
   }
 
   void count_down(Collection& collection) {

@@ -1,6 +1,6 @@
 require_library(lib_catch2 "" catch2/catch.hpp catch2)
 set(tests block_test.cc code_map_test.cc glob_test.cc instruction_test.cc relocation_test.cc ring_reader_test.cc ring_test.cc
-          sandbox_test.cc stitcher_test.cc)
+          sandbox_test.cc stitcher_test.cc stored_plan_test.cc)
 add_executable(unit-tests main.cc ${tests})
 set_target_properties(unit-tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${tests} PROPERTIES UNITY_GROUP tests)
