@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <ranges>
 #include <utility>
 
 namespace stratrace::patcher {
@@ -16,6 +17,8 @@ T load(const uint8_t* bytes) {
   std::memcpy(&value, bytes, sizeof value);
   return value;
 }
+
+constexpr auto kExecutable = std::views::filter(&elf::Segment::executable);
 
 using Lanes = uint8_t __attribute__((vector_size(16)));
 
@@ -52,8 +55,7 @@ bool is_short_branch(uint8_t opcode) {
 
 CodeMap::CodeMap(std::vector<elf::Segment> segments, std::vector<elf::Extent> functions)
     : segments_(std::move(segments)) {
-  for (const elf::Segment& segment : segments_) {
-    if (!segment.executable) continue;
+  for (const elf::Segment& segment : segments_ | kExecutable) {
     code_start_ = std::min(code_start_, segment.address);
     code_end_ = std::max(code_end_, segment.address + segment.bytes.size());
   }
@@ -170,8 +172,7 @@ void CodeMap::scan_far_branches() {
   far_targets_.resize(code_end_ - code_start_);
   pinned_.resize(far_targets_.size());
   far_branches_.reserve(far_targets_.size() / 16);
-  for (const elf::Segment& segment : segments_) {
-    if (!segment.executable) continue;
+  for (const elf::Segment& segment : segments_ | kExecutable) {
     const auto is_far_branch = [](Lanes before, Lanes opcode) {
       return (opcode & 0xfe) == 0xe8 || (before == 0x0f && (opcode & 0xf0) == 0x80);
     };
@@ -237,8 +238,7 @@ std::vector<uint64_t> CodeMap::find_bytes(const std::vector<elf::Segment>& segme
   const auto first = static_cast<uint8_t>(bytes[0]);
   const auto second = static_cast<uint8_t>(bytes[1]);
   std::vector<uint64_t> found;
-  for (const elf::Segment& segment : segments) {
-    if (!segment.executable) continue;
+  for (const elf::Segment& segment : segments | kExecutable) {
     for_each_pair(
         segment.bytes, [&](Lanes before, Lanes byte) { return before == first && byte == second; },
         [&](size_t at) {
