@@ -26,7 +26,7 @@ ModuleNames names_of(std::string_view name, std::string_view path, std::string_v
 }
 
 // What it throws, as when the program is a script, is never collected.
-std::jthread start_guesser(auto work) { return start_beside(std::packaged_task<void()>(work)); }
+std::jthread start_guesser(const auto& work) { return start_beside(std::packaged_task<void()>(work)); }
 
 void wait_for(std::jthread& guesser) {
   if (guesser.joinable()) guesser.join();
