@@ -6,8 +6,7 @@
 
 namespace stratrace::probes {
 
-// `functions` must hold the plan's and no others. Empty if the plan has more to it than patches, or the
-// module has no build id to be known by.
+// `functions` must hold the plan's and no others. Empty if the plan has more to it than patches.
 std::string store_plan(const Plan& plan, const elf::ElfFile& module, const FunctionTable& functions);
 
 // Nothing if that is another module's plan, or the ids in its code have been given to other functions.

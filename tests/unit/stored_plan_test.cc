@@ -4,14 +4,15 @@
 #include <gnu/libc-version.h>
 
 #include <catch2/catch.hpp>
+#include <filesystem>
 
 namespace stratrace::stored_plan_test {
 namespace {
 
-std::unique_ptr<elf::ElfFile> own_libc() {
+const char* libc_path() {
   Dl_info found{};
   REQUIRE(dladdr(gnu_get_libc_version(), &found) != 0);
-  return std::make_unique<elf::ElfFile>(File::open_for_reading(found.dli_fname));
+  return found.dli_fname;
 }
 
 // What one run of the tracer has.
@@ -23,7 +24,8 @@ struct Run {
   probes::FunctionTable functions;
   Notes notes;
   probes::Goals goals;
-  probes::ModulePlanner libc{own_libc(), {"libc.so.6"}, goals};
+  probes::ModulePlanner libc{
+      std::make_unique<elf::ElfFile>(File::open_for_reading(libc_path())), {"libc.so.6"}, goals};
 };
 
 TEST_CASE("a stored plan stands for a fresh one, and only where that would be the same") {
@@ -50,9 +52,17 @@ TEST_CASE("a stored plan stands for a fresh one, and only where that would be th
   CHECK(!is_restored(Run(stored, {"libc.so*:open"}).libc.plan({})));
   CHECK(!is_restored(Run(stored, {}, true).libc.plan({})));
 
-  std::string of_another_libc = stored;
-  of_another_libc[stored.find(build.libc.file().build_id())] ^= 1;
-  CHECK(!is_restored(Run(of_another_libc).libc.plan({})));
+  const auto* file = build.libc.file().segments().front().bytes.data();
+  std::string edited(reinterpret_cast<const char*>(file), std::filesystem::file_size(libc_path()));
+  const auto restores_for = [&] {
+    const File copy = File::in_memory("libc");
+    copy.write(edited);
+    probes::FunctionTable functions;
+    return restore_plan(stored, elf::ElfFile(copy), functions).has_value();
+  };
+  CHECK(restores_for());
+  edited[build.libc.file().file_offset(breakpoint)] ^= 1;
+  CHECK(!restores_for());
 
   Run crowded(stored);
   crowded.functions.intern({0, "another function"});
