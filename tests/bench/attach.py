@@ -7,12 +7,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import SETTLING_SECONDS, Command
+from measure import SETTLING_SECONDS, Command, Program, typical_laps
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS: dict[str, Command] = {
     "Perl": ["/usr/bin/perl", f"{HERE}/laps.pl"],
-    "Python": ["/usr/bin/python3", f"{HERE}/laps.py", "0"],
+    "Python": ["/usr/bin/python3", f"{HERE}/laps.py"],
     "Python, 50 threads": ["/usr/bin/python3", f"{HERE}/laps.py", "50"],
     "Ruby": ["/usr/bin/ruby", f"{HERE}/laps.rb"],
 }
@@ -23,23 +23,6 @@ class Costs:
     pause: float
     first_event: float
     afterwards: float  # How many times as long its calls then take.
-
-
-class Program:
-    def __init__(self, command: Command) -> None:
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.lap()
-
-    def ask(self, what: str) -> None:
-        print(what, file=self.process.stdin, flush=True)
-
-    def answer(self) -> float:
-        assert self.process.stdout
-        return float(self.process.stdout.readline())
-
-    def lap(self) -> float:
-        self.ask("lap")
-        return self.answer()
 
 
 def first_event_delay(stratrace: str, program: Program) -> float:
@@ -61,9 +44,7 @@ def measure_once(stratrace: str, command: Command) -> Costs:
     subprocess.run([stratrace, "record", "-o", "trace", "--duration", "200ms", "-p", str(busy.process.pid)], check=True,
                    capture_output=True)
     pause = busy.answer()
-    # The two take turns, and the best lap of each counts.
-    laps = [(busy.lap(), idle.lap()) for _ in range(25)]
-    after, untouched = min(lap[0] for lap in laps), min(lap[1] for lap in laps)
+    after, untouched = typical_laps(busy, idle)
     costs = Costs(pause, first_event_delay(stratrace, idle), after / untouched)
     for program in busy, idle:
         program.process.communicate()

@@ -1,4 +1,4 @@
-"""As laps.pl, with as many idle threads as the argument says."""
+"""As laps.pl, with as many idle threads as the argument says, if there is one."""
 
 import sys
 import threading
@@ -24,7 +24,7 @@ def lap() -> float:
     return time.perf_counter() - start
 
 
-for _ in range(int(sys.argv[1])):
+for _ in range(int(sys.argv[1]) if sys.argv[1:] else 0):
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 for line in sys.stdin:
     print(longest_gap() if "gap" in line else lap(), flush=True)

@@ -1,5 +1,6 @@
 """Timing commands."""
 
+import os
 import statistics
 import subprocess
 import time
@@ -19,6 +20,25 @@ SETTLING_SECONDS = 0.15
 class Run:
     seconds: float
     peak_megabytes: float
+
+
+class Program:
+    """One of the laps.* programs, running."""
+
+    def __init__(self, command: Command) -> None:
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.lap()
+
+    def ask(self, what: str) -> None:
+        print(what, file=self.process.stdin, flush=True)
+
+    def answer(self) -> float:
+        assert self.process.stdout
+        return float(self.process.stdout.readline())
+
+    def lap(self) -> float:
+        self.ask("lap")
+        return self.answer()
 
 
 def run(command: Command) -> float:
@@ -43,6 +63,19 @@ def medians(commands: Sequence[Command], repeats: int) -> list[float]:
     """The commands take turns, so that a change in the machine's speed falls on all of them."""
     rounds = [[run(command) for command in commands] for _ in range(repeats)]
     return [statistics.median(times) for times in zip(*rounds)]
+
+
+def typical_laps(first: Program, second: Program) -> tuple[float, float]:
+    """The two take turns on one processor, whose speed changes by far more than they differ. This is the turn with the
+    median ratio."""
+    def confine(processors: set[int]) -> None:
+        for program in first, second:
+            os.sched_setaffinity(program.process.pid, processors)
+
+    confine({min(os.sched_getaffinity(0))})
+    turns = sorted(((first.lap(), second.lap()) for _ in range(51)), key=lambda laps: laps[0] / laps[1])
+    confine(os.sched_getaffinity(0))
+    return turns[len(turns) // 2]
 
 
 def added_nanoseconds(program: Command, tools: Sequence[tuple[Wrapper, int]], repeats: int) -> list[float]:

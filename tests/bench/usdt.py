@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import Command, run
+from measure import Command, Program, typical_laps
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -21,6 +21,7 @@ LANGUAGES: dict[str, tuple[Command, str, Command]] = {
 }
 # The least that bpftrace can do with both arguments, as Stratrace records both.
 SCRIPT = r'usdt:*:bench:hit { @[str(arg0)] = sum(arg1); } interval:ms:20 { printf("on\n"); }'
+CALLS_IN_A_LAP = 200_000
 
 # What is measured, our figure, the peer and its figure, and the target for their ratio.
 Comparison = tuple[str, float, str, float, float]
@@ -42,6 +43,14 @@ def nanoseconds(command: Command, under_bpftrace: bool) -> float:
     return float(result)
 
 
+def call_nanoseconds(first: Command, second: Command) -> list[float]:
+    programs = Program(first), Program(second)
+    laps = typical_laps(*programs)
+    for program in programs:
+        program.process.communicate()
+    return [seconds * 1e9 / CALLS_IN_A_LAP for seconds in laps]
+
+
 def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
     for language, (interpreter, suffix, with_probes) in LANGUAGES.items():
         fires = [*interpreter, f"{HERE}/fires.{suffix}"]
@@ -55,14 +64,12 @@ def comparisons(record: Command, repeats: int) -> Iterator[Comparison]:
         for peer in bpftrace:
             yield f"enabled `fire`, {language}", ours - disabled, "bpftrace", peer - disabled, 1 / 5
 
-        count = 20_000_000
         without = [re.sub(r"\Wprobes", "", option) for option in with_probes]  # The library alone.
-        calls = [[*interpreter, *options, f"{HERE}/calls.{suffix}", str(number)]
-                 for options in (with_probes, without) for number in (count, 0)]
-        # Runs differ by more than the 2% that is at stake, and the least of several is steadier than their median.
-        rounds = [[run(command) for command in calls] for _ in range(2 * repeats)]
-        idle, idle_start, plain, plain_start = (min(times) * 1e9 / count for times in zip(*rounds))
-        yield f"{language} call, call probes idle", idle - idle_start, "without them", plain - plain_start, 1.02
+        twins = [[*interpreter, *options, f"{HERE}/laps.{suffix}"] for options in (with_probes, without)]
+        # Each process has a layout of its own, which changes its speed.
+        pairs = sorted((call_nanoseconds(*twins) for _ in range(3 * repeats)), key=lambda pair: pair[0] / pair[1])
+        idle, plain = pairs[len(pairs) // 2]
+        yield f"{language} call, call probes idle", idle, "without them", plain, 1.02
 
 
 def regions(record: Command, repeats: int) -> Iterator[tuple[str, float, float, float]]:
